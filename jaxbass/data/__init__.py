@@ -1,0 +1,1 @@
+"""Tables in: reading, checking, transforming and simulating studies."""

@@ -1,0 +1,1 @@
+"""What users hold: surfaces, emulators and posteriors, with names and units."""

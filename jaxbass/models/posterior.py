@@ -1,0 +1,101 @@
+"""What calibration returns: draws of a sample's conditions, and what they are worth."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbass.errors import InputError
+from jaxbass.models.storage import Saveable
+
+# A posterior this close to its prior is as near as one whose SD is 10% narrower and mean 0.4 SD away.
+NOTHING_LEARNED_NATS = 0.1
+INFORMATION_BINS = 8
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}")
+
+
+def highest_density(draws: np.ndarray, level: float) -> tuple[float, float]:
+    """The shortest interval that holds `level` of the draws."""
+    check_level(level)
+    ordered = np.sort(draws)
+    inside = int(np.ceil(level * len(ordered)))
+    start = np.argmin(ordered[inside - 1 :] - ordered[: len(ordered) - inside + 1])
+    return float(ordered[start]), float(ordered[start + inside - 1])
+
+
+@dataclass(eq=False, repr=False)
+class Posterior(Saveable):
+    """A sample's conditions, given its particles.
+
+    Attributes:
+        method: the method of the emulator that made it.
+        draws: a column for each unknown condition, in the user's units; categorical ones are `category`.
+        prior_draws: the same before the sample was seen.
+        known: the conditions that were given, with their values.
+        diagnostics: `converged`, `rhat`, `ess`, `resembles_study`, `resemblance_p`, `particles`,
+            `device` and `notes`.
+        particle_draws: method "particle" only; [particle, draw, column of `draws`], with a categorical
+            condition as the position of its level.
+        particle_diagnostics: method "particle" only; each particle's worst `rhat` and `ess`.
+        particle_modes: method "particle" only; each particle's most probable conditions.
+    """
+
+    method: str
+    draws: pd.DataFrame
+    prior_draws: pd.DataFrame
+    known: dict[str, Any] = field(default_factory=dict)
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    particle_draws: np.ndarray | None = None
+    particle_diagnostics: pd.DataFrame | None = None
+    particle_modes: pd.DataFrame | None = None
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The posterior mean and highest-density interval of each unknown numeric condition."""
+        check_level(level)
+        numeric = self.draws.select_dtypes("number")
+        rows = [(column.mean(), *highest_density(column.to_numpy(), level)) for _, column in numeric.items()]
+        index = pd.Index(numeric.columns, name="condition")
+        return pd.DataFrame(rows, index=index, columns=["estimate", "lower", "upper"], dtype=float)
+
+    @property
+    def probabilities(self) -> pd.Series:
+        """Each level's probability, indexed by unknown categorical condition and level."""
+        rows = [
+            (name, level, share)
+            for name, column in self.draws.select_dtypes("category").items()
+            for level, share in zip(column.cat.categories, _shares(column, column), strict=True)
+        ]
+        table = pd.DataFrame(rows, columns=["condition", "level", "probability"])
+        return table.set_index(["condition", "level"])["probability"].astype(float)
+
+    @property
+    def information(self) -> pd.DataFrame:
+        """What the sample taught about each unknown condition.
+
+        `narrowing` is 1 − posterior SD / prior SD (numeric conditions), `nats` is the Kullback–Leibler
+        divergence from the prior, and `learned` is False where the answer is in effect the prior.
+        """
+        rows = {}
+        for name, column in self.draws.items():
+            prior = self.prior_draws[name]
+            after, before = _shares(column, prior), _shares(prior, prior)
+            nats = float(np.sum(after * np.log(after / before)))
+            narrowing = np.nan if column.dtype == "category" else 1 - column.std() / prior.std()
+            rows[name] = (narrowing, nats, nats >= NOTHING_LEARNED_NATS)
+        table = pd.DataFrame.from_dict(rows, orient="index", columns=["narrowing", "nats", "learned"])
+        return table.rename_axis("condition")
+
+
+def _shares(draws: pd.Series, prior: pd.Series) -> np.ndarray:
+    """The draws' share in each level, or in each of the prior's equal-mass bins; never exactly zero."""
+    if draws.dtype == "category":
+        counts = np.bincount(draws.cat.codes, minlength=len(draws.cat.categories))
+    else:
+        edges = np.unique(np.quantile(prior, np.arange(1, INFORMATION_BINS) / INFORMATION_BINS))
+        counts = np.bincount(np.searchsorted(edges, draws), minlength=len(edges) + 1)
+    return (counts + 0.5) / np.sum(counts + 0.5)

@@ -1,0 +1,1 @@
+"""BASS on arrays, in pure JAX."""
