@@ -1,0 +1,115 @@
+"""The one style of every figure. Nothing here touches pyplot or leaves matplotlib's settings changed.
+
+Draw inside `styled()`, on the axes that `panels` gives, and pass every name of the user's through `label`:
+
+>>> with styled():
+...     figure, (axes,) = panels(1)
+...     _ = axes.set_title(label("$x_1$"))
+>>> sorted(render(figure))
+['pdf', 'png']
+"""
+
+import io
+import math
+import os
+import textwrap
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from jaxbass.files import replacing
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+GREY = "#6B6B6B"
+LIGHT_GREY = "#D4D4D4"
+# The library's own methods look the same in every figure, whichever of them it shows.
+_USUAL_METHODS = ("joint", "particle")
+
+_SETTINGS = {
+    "axes.prop_cycle": mpl.cycler(color=COLORS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.titlesize": 10,
+    "axes.formatter.limits": (-4, 6),
+    "figure.labelsize": 10,
+    "figure.titlesize": 11,
+    "font.size": 9,
+    "grid.color": "#EBEBEB",
+    "legend.frameon": False,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "savefig.dpi": 200,
+    "pdf.fonttype": 42,  # journals ask for TrueType, and it keeps text searchable
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Apply the style for the length of a block, or as `@styled()` to a function."""
+    with style.context(["default", _SETTINGS]):
+        yield
+
+
+class StyledFigure(Figure):
+    """A figure that keeps its style when saved later, and shows in a notebook without pyplot."""
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with styled():
+            super().savefig(*args, **options)
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=110)
+        return image.getvalue()
+
+
+def panels(count: int, width: float = 2.6, height: float = 2.4) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each `width` by `height` inches, in rows of at most five."""
+    columns = count if count <= 3 else min(5, math.ceil(math.sqrt(count)))
+    rows = math.ceil(count / columns)
+    # A lone panel is larger, which leaves room for a legend.
+    size = (max(columns * width, 5.2), max(rows * height, 3.2 if count == 1 else 0) + 0.6)
+    figure = StyledFigure(figsize=size, layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+
+
+def label(name: object, width: int = 28) -> str:
+    """`name` as text that matplotlib will not read as mathematics, on at most three lines."""
+    lines = textwrap.wrap(str(name), width, max_lines=3, placeholder="…")
+    return "\n".join(lines).replace("$", r"\$")
+
+
+def looks(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """Each method's `color` and `marker`: two cues, so that a figure also reads in black and white."""
+    shown = list(dict.fromkeys(methods))
+    order = list(dict.fromkeys([*(_USUAL_METHODS if set(shown) & set(_USUAL_METHODS) else ()), *shown]))
+    places = {method: order.index(method) for method in shown}
+    return {
+        method: {"color": COLORS[place % len(COLORS)], "marker": MARKERS[place % len(MARKERS)]}
+        for method, place in places.items()
+    }
+
+
+def render(figure: Figure) -> dict[str, bytes]:
+    """The figure as PNG and PDF. They hold no date, so the same figure gives the same bytes."""
+    files = {}
+    for suffix, metadata in (("png", None), ("pdf", {"CreationDate": None})):
+        content = io.BytesIO()
+        figure.savefig(content, format=suffix, metadata=metadata)
+        files[suffix] = content.getvalue()
+    return files
+
+
+def save_figure(figure: Figure, stem: str | os.PathLike[str]) -> None:
+    """Write `stem`.png and `stem`.pdf."""
+    for suffix, content in render(figure).items():
+        with replacing(f"{os.fspath(stem)}.{suffix}") as scratch:
+            scratch.write_bytes(content)
