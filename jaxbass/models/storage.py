@@ -19,6 +19,8 @@ MANIFEST = "jaxbass.json"
 
 # The only classes that a file can name, and where each lives today.
 _HOMES = {
+    "Evaluation": "evaluation.result",
+    "FoldResult": "evaluation.tables",
     "Posterior": "models.posterior",
 }
 

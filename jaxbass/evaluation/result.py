@@ -1,0 +1,145 @@
+"""What `evaluate` returns: each held-out run's prediction, and the scores over all of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from jaxbass.data.names import match_name
+from jaxbass.errors import InputError
+from jaxbass.evaluation.comparison import compare_errors
+from jaxbass.evaluation.scores import BASELINE, keys_of, metrics_of
+from jaxbass.models.posterior import check_level
+from jaxbass.models.storage import Saveable
+
+_HEADINGS = {
+    "rmse": "RMSE",
+    "rmse_over_sd": "RMSE/SD",
+    "coverage": "coverage",
+    "width": "width",
+    "crps": "CRPS",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+}
+
+
+@dataclass(eq=False, repr=False)
+class Evaluation(Saveable):
+    """How well each method told the conditions of runs that it was not trained on.
+
+    Attributes:
+        predictions: run, method, condition, truth, estimate, lower, upper; numeric conditions.
+        metrics: method, condition, rmse, rmse_over_sd, coverage, width, crps, interval_score, accuracy,
+            log_loss, nothing_learned, and the guess-the-mean baseline's as baseline_rmse and so on.
+        probabilities: run, method, condition, level, probability, truth (the run's true level).
+        details: a row a run, method and unknown condition, with its group and all that `metrics` averages.
+        diagnostics: run, method, fold, converged, resembles_study, resemblance_p, particles, device.
+        options: the arguments that reproduce it.
+        notes: what was unusual about the folds, in plain words.
+
+    Where `particles=` was a list, the tables gain a `particles` column (`particles_asked` in `diagnostics`).
+    """
+
+    predictions: pd.DataFrame
+    metrics: pd.DataFrame
+    probabilities: pd.DataFrame
+    details: pd.DataFrame
+    diagnostics: pd.DataFrame
+    options: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        details: pd.DataFrame,
+        probabilities: pd.DataFrame,
+        diagnostics: pd.DataFrame,
+        options: dict[str, Any],
+        notes: list[str],
+    ) -> "Evaluation":
+        """Draw the predictions and the metrics from `details`."""
+        columns = [*keys_of(details, "run", "method", "condition"), "truth", "estimate", "lower", "upper"]
+        predictions = details.loc[details["truth"].notna(), columns].reset_index(drop=True)
+        return cls(predictions, metrics_of(details), probabilities, details, diagnostics, options, notes)
+
+    def subset(self, runs: Iterable[str]) -> "Evaluation":
+        """The same predictions, scored over these runs alone: those of one feed, say."""
+        available = list(self.details["run"].unique())
+        chosen = [match_name(str(run), available, "run") for run in runs]
+        if not chosen:
+            raise InputError("a subset needs at least one run")
+        details, probabilities, diagnostics = (
+            table[table["run"].isin(chosen)].reset_index(drop=True)
+            for table in (self.details, self.probabilities, self.diagnostics)
+        )
+        return self.of(details, probabilities, diagnostics, self.options, self.notes)
+
+    def compare(self, first: str, second: str = BASELINE, level: float = 0.95, seed: int = 0) -> pd.DataFrame:
+        """Two methods' RMSE over SD on the same runs, with a bootstrap interval for the difference.
+
+        A row for each numeric condition and one for their average: condition, first, second, difference,
+        lower, upper. `first` is clearly better where `upper` is below zero. Runs are resampled, or whole
+        groups where the evaluation had them. The name "baseline" stands for guessing the mean.
+
+        >>> import jaxbass
+        >>> study = jaxbass.Study(jaxbass.simulate(runs=30, particles=40), conditions=["x1", "x2"])
+        >>> jaxbass.evaluate(study, "ridge").compare("ridge", "baseline")["condition"].tolist()
+        ['x1', 'x2', '(average)']
+        """
+        check_level(level)
+        varies = self.details.groupby("condition")["truth"].transform("nunique") > 1
+        details = self.details[varies]
+        if details["group"].nunique() < 2:
+            raise InputError("compare needs an unknown numeric condition, and two or more runs or groups")
+
+        def paired(rows: pd.DataFrame) -> pd.DataFrame:
+            errors = _errors_in_sds(rows, first), _errors_in_sds(rows, second)
+            return compare_errors(*errors, rows.groupby("run")["group"].first(), level, seed)
+
+        if "particles" not in details:
+            return paired(details)
+        tables = [paired(rows).assign(particles=count) for count, rows in details.groupby("particles")]
+        return pd.concat(tables, ignore_index=True)
+
+    def __repr__(self) -> str:
+        tables = [table.to_string(index=False) for table in self._tables()]
+        return "\n\n".join([self._title(), *tables, *self.notes])
+
+    def _repr_html_(self) -> str:
+        tables = [table.to_html(index=False, border=0) for table in self._tables()]
+        notes = [f"<p>{escape(note)}</p>" for note in self.notes]
+        return "\n".join([f"<p>{escape(self._title())}</p>", *tables, *notes])
+
+    def _title(self) -> str:
+        runs, folds = self.diagnostics["run"].nunique(), self.diagnostics["fold"].nunique()
+        return (
+            f"{runs} runs held out in {folds} folds, with {100 * self.options['level']:g}% intervals. "
+            "In brackets: guessing the mean."
+        )
+
+    def _tables(self) -> list[pd.DataFrame]:
+        """The main metrics as text: a table for numeric conditions and one for categorical ones."""
+        tables = []
+        for _, metrics in self.metrics.groupby(self.metrics["rmse"].isna()):
+            table = metrics[keys_of(metrics, "method", "condition")].copy()
+            for name, heading in _HEADINGS.items():
+                if metrics[name].notna().any():
+                    style = "#.3g" if name in ("rmse", "width", "crps") else ".2f"
+                    pairs = zip(metrics[name], metrics[f"{BASELINE}_{name}"], strict=True)
+                    table[heading] = [f"{own:{style}} ({guess:{style}})" for own, guess in pairs]
+            table["nothing learned"] = metrics["nothing_learned"].map("{:.0%}".format)
+            tables.append(table)
+        return tables
+
+
+def _errors_in_sds(details: pd.DataFrame, method: str) -> pd.DataFrame:
+    """[run, condition]."""
+    methods = list(details["method"].unique())
+    method = match_name(method.replace("-", "_"), [*methods, BASELINE], "method")
+    rows = details[details["method"] == (methods[0] if method == BASELINE else method)]
+    estimate = rows[f"{BASELINE}_estimate" if method == BASELINE else "estimate"]
+    errors = (estimate - rows["truth"]) / rows.groupby("condition")["truth"].transform("std")
+    table = rows.assign(error=errors).pivot(index="run", columns="condition", values="error")
+    return table[rows["condition"].unique()]
