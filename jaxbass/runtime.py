@@ -1,0 +1,173 @@
+"""Where and how array work runs: the device, its precision, and batches that suit it."""
+
+import contextvars
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+from threadpoolctl import ThreadpoolController
+
+from jaxbass.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+HOST_BATCH_BYTES = 2**30
+_chosen: contextvars.ContextVar[str | None] = contextvars.ContextVar("device", default=None)
+_in_worker = contextvars.ContextVar("in_worker", default=False)
+
+
+def devices() -> tuple[Any, ...]:
+    return tuple(jax.local_devices(backend=_chosen.get()))
+
+
+@contextmanager
+def using(device: str | None = None) -> Iterator[None]:
+    """Run on "cpu" or "gpu", with float64 allowed and full-precision products. None keeps the choice."""
+    if device not in (None, "cpu", "gpu"):
+        raise InputError(f"device must be 'cpu' or 'gpu', not {device!r}")
+    token = _chosen.set(device or _chosen.get())
+    try:
+        try:
+            first = devices()[0]
+        except RuntimeError as error:
+            raise InputError(
+                f"JAX finds no {str(device).upper()} here; a GPU needs the extra cuda12 or cuda13 installed"
+            ) from error
+        with jax.default_device(first), jax.enable_x64(True), jax.default_matmul_precision("highest"):
+            yield
+    finally:
+        _chosen.reset(token)
+
+
+def describe_device() -> str:
+    found = devices()
+    name = f"CPU ({cores()} cores)" if found[0].platform == "cpu" else f"GPU ({found[0].device_kind})"
+    return name if len(found) == 1 else f"{name} × {len(found)} devices"
+
+
+def enable_compilation_cache() -> None:
+    """Keep compiled programs on disk, so that the next process starts warm."""
+    if not jax.config.jax_compilation_cache_dir:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(home / "jaxbass"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def is_wide() -> bool:
+    """Whether work is best stacked into wide batches, rather than handed to threads an item at a time."""
+    return len(devices()) > 1 or devices()[0].platform != "cpu"
+
+
+def batch_size(bytes_each: float) -> int:
+    """How many items of this working size fit comfortably on the devices at once."""
+    limit = (devices()[0].memory_stats() or {}).get("bytes_limit")
+    budget = limit * len(devices()) // 2 if limit else HOST_BATCH_BYTES
+    return max(1, int(budget // max(bytes_each, 1)))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # JAX's LAPACK is SciPy's, and must be loaded to be found
+
+    return ThreadpoolController()
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` on each item, a core each. BLAS stays on one thread: its matrices here are small."""
+    if _in_worker.get():
+        return [work(item) for item in items]
+
+    def run(item: Item) -> Result:
+        _in_worker.set(True)
+        with using():
+            return work(item)
+
+    pool = ThreadPoolExecutor(cores())
+    try:
+        with _blas().limit(limits=1, user_api="blas"):
+            futures = [pool.submit(contextvars.copy_context().run, run, item) for item in items]
+            return [future.result() for future in futures]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_batches(work: Callable[[Any], Any], items: Sequence[Any], bytes_each: float) -> list[Any]:
+    """One result an item, from `work`, which maps a stack of items to a stack of results.
+
+    Items are pytrees of NumPy arrays; only those of one shape share a stack.
+    """
+
+    def run(members: list[int], size: int) -> list[Any]:
+        filled = members + members[-1:] * (size - len(members))
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *(items[i] for i in filled))
+        leaves, structure = jax.tree.flatten(jax.device_get(work(stacked)))
+        return [structure.unflatten([leaf[row] for leaf in leaves]) for row in range(len(members))]
+
+    if not is_wide():
+        return in_threads(lambda i: run([i], 1)[0], range(len(items)))
+    alike: dict[Any, list[int]] = {}
+    for i, item in enumerate(items):
+        leaves, structure = jax.tree.flatten(item)
+        alike.setdefault((structure, *map(np.shape, leaves)), []).append(i)
+    results: dict[int, Any] = {}
+    for members in alike.values():
+        batches = -(-len(members) // batch_size(bytes_each))
+        size = round_up(-(-len(members) // batches), len(devices()))
+        for start in range(0, len(members), size):
+            part = members[start : start + size]
+            results.update(zip(part, run(part, size), strict=True))
+    return [results[i] for i in range(len(items))]
+
+
+def stacked(function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
+    """`function(*static, item, *shared)`, compiled for a stack of items and spread over the devices."""
+    return _compile(function, static, devices())
+
+
+@cache
+def _compile(function: Callable[..., Any], static: tuple[Any, ...], on: tuple[Any, ...]) -> Any:
+    def over_stack(items: Any, shared: tuple[Any, ...]) -> Any:
+        return map_leading(lambda item: function(*static, item, *shared), items)
+
+    if len(on) > 1:
+        mesh, split = Mesh(np.array(on), ("items",)), PartitionSpec("items")
+        spread = partial(jax.shard_map, mesh=mesh, in_specs=(split, PartitionSpec()), out_specs=split)
+        over_stack = spread(over_stack, check_vma=False)
+    return jax.jit(lambda items, *shared: over_stack(items, shared))
+
+
+def map_leading(function: Callable[[Any], Any], items: Any) -> Any:
+    """`vmap`, except that a lone item keeps its real loops and in-place updates."""
+    if len(jax.tree.leaves(items)[0]) > 1:
+        return jax.vmap(function)(items)
+    return jax.tree.map(lambda leaf: leaf[None], function(jax.tree.map(lambda leaf: leaf[0], items)))
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+def pad(array: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
+    """`array` with zeros appended along `axis`, up to `size`."""
+    padded = np.zeros((*array.shape[:axis], size, *array.shape[axis:][1:]), array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded
+
+
+def key_data(seed: int, *path: int) -> np.ndarray:
+    """A random key, as plain data, for one stream of a seed."""
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
+    return np.random.SeedSequence(seed, spawn_key=path).generate_state(2)
