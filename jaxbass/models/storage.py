@@ -50,7 +50,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise InputError(f"cannot open {path}: {error.strerror}") from error
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not a file that jaxbass saved, or it is cut short or damaged") from error
-    raise InputError(f"{path} was saved by a newer jaxbass (format {manifest['version']}); upgrade to open it")
+    raise InputError(
+        f"{path} was saved by a newer jaxbass (format {manifest['version']}); upgrade to open it"
+    )
 
 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:

@@ -1,0 +1,55 @@
+"""Terms, and the one evaluator of the basis functions that they stand for."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+
+class Terms(NamedTuple):
+    """Products of factors; every field is [..., factor]. All zeros is the constant 1.
+
+    A numeric factor is (max(0, sign · (x − knot)) / reach)^degree, where reach makes it 1 at the end of
+    [0, 1]. One whose knot is at the edge spans the whole range, and at degree 1 stays linear beyond it.
+    A categorical factor is 1 where bit x of `subset` is set.
+    """
+
+    input: Any
+    sign: Any  # −1 or +1; 0 marks an unused factor
+    knot: Any
+    subset: Any  # 0 for a numeric factor
+
+
+class Form(NamedTuple):
+    """What the evaluator must know when it is compiled."""
+
+    degree: int = 1
+    categorical: bool = False
+
+
+def is_edge(terms: Terms) -> Array:
+    return terms.knot == (terms.sign < 0)
+
+
+def basis(terms: Terms, x: Array, form: Form) -> Array:
+    """Each term at each point: [..., point] from x as [input, point], in x's precision."""
+    reach = jnp.where(terms.sign > 0, 1 - terms.knot, terms.knot)
+    slope = terms.sign / jnp.maximum(reach, 1e-12)
+    offset = jnp.where(terms.sign == 0, 1, -slope * terms.knot)
+    floor = jnp.where(is_edge(terms) & (form.degree == 1), -jnp.inf, 0)
+    slope, offset, floor = (part.astype(x.dtype)[..., None] for part in (slope, offset, floor))
+    product = jnp.ones((), x.dtype)
+    for k in range(terms.input.shape[-1]):
+        values = x.at[terms.input[..., k]].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        line = slope[..., k, :] * values + offset[..., k, :]
+        factor = jnp.where(line < floor[..., k, :], 0, line) ** form.degree
+        if form.categorical:
+            subset = terms.subset[..., k, None]
+            factor = jnp.where(subset > 0, ((subset >> values.astype(jnp.int32)) & 1).astype(x.dtype), factor)
+        product *= factor
+    return product
+
+
+def surface_values(terms: Terms, intercept: Array, coefficients: Array, x: Array, form: Form) -> Array:
+    """One draw of a surface as [output, point], from intercept [output] and coefficients [term, output]."""
+    return intercept[:, None] + coefficients.T @ basis(terms, x, form)

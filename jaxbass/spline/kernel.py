@@ -1,0 +1,111 @@
+"""The reversible-jump kernel: `init`, and a pure `step` that makes a block of proposals."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbass.spline import marginal
+from jaxbass.spline.basis import Form, Terms, basis
+from jaxbass.spline.marginal import Data
+from jaxbass.spline.prior import Prior, log_g_prior
+from jaxbass.spline.proposals import UNIFORMS_A_STEP, log_weight, nth_true, propose, running_total
+from jaxbass.spline.sweep import Scoring, Sweep, run_block, swept
+
+BLOCK = 32
+# A column whose spread is this small a share of its size is the constant, but for rounding.
+LEAST_SPREAD = 1e-10
+
+
+class Position(NamedTuple):
+    """All that a chain must keep to go on. Slots are capacity, not prior: empty ones change no draw."""
+
+    terms: Terms  # [slot, factor]
+    active: Array  # [slot]
+    log_g: Array
+    aim: Array  # [input + 1]: see `proposals.usage`
+
+
+class State(NamedTuple):
+    position: Position
+    columns: Array  # see `marginal.weighted_columns`
+    gram: Array
+
+
+class Info(NamedTuple):
+    log_likelihood: Array
+    accepted: Array
+    full: Array  # the terms outgrew the slots: the new state is void, and the step must be redone with more
+
+
+def init(position: Position, data: Data, form: Form) -> State:
+    columns = marginal.weighted_columns(position.terms, data, form)
+    return State(position, columns, columns @ columns.T)
+
+
+def step(
+    key: Array, state: State, data: Data, prior: Prior, form: Form, temperature: Array
+) -> tuple[State, Info]:
+    """One update of g and BLOCK proposals, which leave prior × likelihood^temperature invariant."""
+    terms, active, log_g, aim = state.position
+    (slots, factors), outputs = terms.input.shape, len(data.y)
+    width = UNIFORMS_A_STEP + 2 * factors
+    # The slots' numbers come last, so that more slots leave all other numbers as they were.
+    uniform = jax.random.uniform(key, (2 + BLOCK * width + slots,))
+    block = propose(uniform[2:-slots].reshape(BLOCK, width), uniform[-slots:], terms, active, aim, prior)
+
+    values = basis(block.candidates, data.x, form) * jnp.sqrt(data.weight)
+    gram = _with_candidates(state.gram, values @ state.columns.T, values @ values.T, slots)
+    inner = marginal.centred(gram)
+    root, projected = marginal.project(inner, active)
+    explained = projected[:, -outputs:].T @ projected[:, -outputs:]
+    dof = marginal.degrees_of_freedom(data, prior)
+
+    def given_g(log_g: Array) -> tuple[Array, Array, Array]:
+        scatter = marginal.residual_scatter(inner[-outputs:, -outputs:], explained, log_g, data, prior)
+        return log_g, scatter, marginal.log_marginal(scatter, active.sum(), log_g, dof)
+
+    reach = 4 / jnp.sqrt(prior.g_shape + temperature * active.sum() * outputs / 2)
+    now, proposed = given_g(log_g), given_g(log_g + reach * (2 * uniform[0] - 1))
+    log_ratio = (
+        temperature * (proposed[2] - now[2]) + log_g_prior(proposed[0], prior) - log_g_prior(log_g, prior)
+    )
+    log_g, scatter, log_likelihood = (
+        jnp.where(jnp.log(uniform[1]) < log_ratio, a, b) for a, b in zip(proposed, now, strict=True)
+    )
+
+    pool = jax.tree.map(lambda a, b: jnp.concatenate([a, b]), terms, block.candidates)
+    squares = jnp.diag(inner)[:-outputs]
+    supported = jnp.sum(jnp.where(values != 0, data.count, 0), axis=1) >= prior.min_support
+    allowed = jnp.append(active, supported) & (squares > LEAST_SPREAD * jnp.diag(gram)[: len(squares)])
+    scoring = Scoring(
+        jnp.where(allowed, log_weight(pool, aim, prior), -jnp.inf), squares, log_g, dof, temperature
+    )
+    whitener = marginal.inverse_root(scatter)
+    start = Sweep(
+        matrix=swept(inner, root, projected, outputs),
+        precision=whitener.T @ whitener,
+        active=jnp.append(active, jnp.zeros(BLOCK, bool)),
+        log_likelihood=log_likelihood,
+        step=jnp.array(0),
+        accepted=jnp.array(0),
+    )
+    end = run_block(start, block, scoring, prior)
+
+    stays, born = end.active[:slots], end.active[slots:]
+    home = jnp.where(born, nth_true(~stays, running_total(born) - 1), slots)
+    home = jnp.where(home < slots, home, len(state.columns))
+    source = jnp.append(jnp.arange(slots), jnp.arange(slots + BLOCK, len(gram)))
+    source = source.at[home].set(slots + jnp.arange(BLOCK), mode="drop")
+    terms, active = jax.tree.map(lambda field: field[source[:slots]], (pool, end.active))
+    columns = state.columns.at[home].set(values, mode="drop")
+    state = State(Position(terms, active, log_g, aim), columns, gram[source][:, source])
+    return state, Info(end.log_likelihood, end.accepted, end.active.sum() > slots)
+
+
+def _with_candidates(gram: Array, cross: Array, own: Array, slots: int) -> Array:
+    """The Gram matrix of [terms, candidates, outputs, constant]."""
+    rows = jnp.concatenate([gram[:slots], cross, gram[slots:]])
+    added = jnp.concatenate([cross[:, :slots], own, cross[:, slots:]], axis=1).T
+    return jnp.concatenate([rows[:, :slots], added, rows[:, slots:]], axis=1)
