@@ -110,7 +110,7 @@ def _run_stack(form: Form, schedule: Schedule, report: Callable[[float], Any], c
 
 
 def _more_slots(chains: Chain) -> int:
-    """Each size costs a compilation, so small problems double; where passes over the data cost more, grow less."""
+    """Each size costs a compilation, so small problems double; larger ones lose more to idle slots."""
     slots = chains.position.active.shape[-1]
     return 2 * slots if chains.data.weight.shape[-1] < 2000 else runtime.round_up(slots * 4 // 3, 16)
 
