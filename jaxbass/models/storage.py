@@ -22,6 +22,15 @@ _HOMES = {
     "Evaluation": "evaluation.result",
     "FoldResult": "evaluation.tables",
     "Posterior": "models.posterior",
+    "Chain": "spline.chain",
+    "Data": "spline.marginal",
+    "Draws": "spline.chain",
+    "InputSpace": "models.inputs",
+    "OutputMap": "models.outputs",
+    "Position": "spline.kernel",
+    "Prior": "spline.prior",
+    "Surface": "models.surface",
+    "Terms": "spline.basis",
 }
 
 
