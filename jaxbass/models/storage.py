@@ -20,6 +20,7 @@ MANIFEST = "jaxbass.json"
 # The only classes that a file can name, and where each lives today.
 _HOMES = {
     "Evaluation": "evaluation.result",
+    "FeatureGuide": "data.sample",
     "FoldResult": "evaluation.tables",
     "Posterior": "models.posterior",
     "Chain": "spline.chain",
