@@ -11,6 +11,7 @@ _HOMES = {
     "Evaluation": "evaluation.result",
     "InputError": "errors",
     "Posterior": "models.posterior",
+    "Slurm": "evaluation.slurm",
     "Study": "data.study",
     "Surface": "models.surface",
     "evaluate": "evaluation.evaluate",
@@ -20,6 +21,7 @@ _HOMES = {
     "read_table": "data.reading",
     "simulate": "data.simulate",
     "train": "models.training",
+    "write_report": "report.results",
 }
 __all__ = sorted(_HOMES)
 

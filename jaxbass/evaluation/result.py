@@ -7,9 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from jaxbass.data.names import match_name
+from jaxbass.data.names import Names, match_name
 from jaxbass.errors import InputError
 from jaxbass.evaluation.comparison import compare_errors
+from jaxbass.evaluation.methods import method_name
 from jaxbass.evaluation.scores import BASELINE, keys_of, metrics_of
 from jaxbass.models.posterior import check_level
 from jaxbass.models.storage import Saveable
@@ -66,10 +67,10 @@ class Evaluation(Saveable):
 
     def subset(self, runs: Iterable[str]) -> "Evaluation":
         """The same predictions, scored over these runs alone: those of one feed, say."""
-        available = list(self.details["run"].unique())
-        chosen = [match_name(str(run), available, "run") for run in runs]
+        available = Names(self.diagnostics["run"])
+        chosen = [available.match(run, "run") for run in runs]
         if not chosen:
-            raise InputError("a subset needs at least one run")
+            raise InputError("A subset needs at least one run.")
         details, probabilities, diagnostics = (
             table[table["run"].isin(chosen)].reset_index(drop=True)
             for table in (self.details, self.probabilities, self.diagnostics)
@@ -92,7 +93,7 @@ class Evaluation(Saveable):
         varies = self.details.groupby("condition")["truth"].transform("nunique") > 1
         details = self.details[varies]
         if details["group"].nunique() < 2:
-            raise InputError("compare needs an unknown numeric condition, and two or more runs or groups")
+            raise InputError("compare needs an unknown numeric condition, and two or more runs or groups.")
 
         def paired(rows: pd.DataFrame) -> pd.DataFrame:
             errors = _errors_in_sds(rows, first), _errors_in_sds(rows, second)
@@ -126,18 +127,23 @@ class Evaluation(Saveable):
             table = metrics[keys_of(metrics, "method", "condition")].copy()
             for name, heading in _HEADINGS.items():
                 if metrics[name].notna().any():
-                    style = "#.3g" if name in ("rmse", "width", "crps") else ".2f"
+                    show = _three_digits if name in ("rmse", "width", "crps") else "{:.2f}".format
                     pairs = zip(metrics[name], metrics[f"{BASELINE}_{name}"], strict=True)
-                    table[heading] = [f"{own:{style}} ({guess:{style}})" for own, guess in pairs]
+                    table[heading] = [f"{show(own)} ({show(guess)})" for own, guess in pairs]
             table["nothing learned"] = metrics["nothing_learned"].map("{:.0%}".format)
             tables.append(table)
         return tables
 
 
+def _three_digits(value: float) -> str:
+    """1230, not 1.23e+03."""
+    return f"{float(f'{value:.3g}'):g}"
+
+
 def _errors_in_sds(details: pd.DataFrame, method: str) -> pd.DataFrame:
     """[run, condition]."""
     methods = list(details["method"].unique())
-    method = match_name(method.replace("-", "_"), [*methods, BASELINE], "method")
+    method = match_name(method_name(method), [*methods, BASELINE], "method")
     rows = details[details["method"] == (methods[0] if method == BASELINE else method)]
     estimate = rows[f"{BASELINE}_estimate" if method == BASELINE else "estimate"]
     errors = (estimate - rows["truth"]) / rows.groupby("condition")["truth"].transform("std")

@@ -1,0 +1,96 @@
+"""Finished folds on disk, each named by a hash of everything that it depends on."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import jaxbass
+from jaxbass.errors import InputError
+from jaxbass.evaluation.plan import Plan, Task
+from jaxbass.evaluation.running import Finished
+from jaxbass.evaluation.tables import FoldResult
+from jaxbass.models.storage import load
+
+# Between releases the version number stays while these change, so their source is hashed too.
+_CODE_BEHIND_A_RESULT = ["data/*", "spline/*", "inverse/*", "models/*", "evaluation/*", "runtime"]
+
+
+class Checkpoint:
+    """A folder that any number of evaluations and jobs can share. Without a folder, nothing is kept."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None, plan: Plan) -> None:
+        self.folder = None if folder is None else Path(folder).expanduser().absolute()
+        if self.folder is None:
+            return
+        shared = [_code(), _data(plan), sorted(plan.known), plan.cuts, plan.level, plan.seed]
+        self._keys = {method: _digest([shared, method, options]) for method, options in plan.options.items()}
+        make_folder(self.folder)
+
+    def load(self, task: Task) -> FoldResult | None:
+        """The task's saved result. One that is missing or damaged is simply run again."""
+        try:
+            return load(self._path(self.folder, task)) if self.folder else None
+        except InputError:
+            return None
+
+    def saving(self, finished: Finished) -> Finished:
+        """Pass results on, each once it is safely written."""
+        for task, result in finished:
+            if self.folder:
+                result.save(self._path(self.folder, task))
+            yield task, result
+
+    def _path(self, folder: Path, task: Task) -> Path:
+        key = _digest([self._keys[task.method], task.fold.held_out, task.fold.training])
+        return folder / f"{task.method}-{key[:32]}.fold"
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+
+
+def _code() -> list[str]:
+    root = Path(jaxbass.__file__).parent
+    files = [path for pattern in _CODE_BEHIND_A_RESULT for path in sorted(root.glob(f"{pattern}.py"))]
+    return [jaxbass.__version__, _hash(path.read_bytes() for path in files)]
+
+
+def _data(plan: Plan) -> list[Any]:
+    study = plan.study
+    names = [study.conditions, study.features, study.curves, study.outlines, list(study.design.index)]
+    return [names, study.design.to_dict("list"), study.particles, list(plan.samples.values())]
+
+
+def _digest(value: Any) -> str:
+    return _hash([json.dumps(value, default=_plain).encode()])
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold of a value that it does not know; enough to tell it from any other."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray):
+        return [value.shape, _hash([value.astype(float).tobytes()])]
+    if hasattr(value, "ppf"):
+        return value.ppf(np.linspace(0, 1, 10_001))
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    raise InputError(
+        f"A checkpoint cannot tell whether {value!r} has changed since its folds were saved. "
+        "Evaluate with that option and no checkpoint."
+    )
+
+
+def _hash(parts: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()

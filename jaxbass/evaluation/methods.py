@@ -1,0 +1,42 @@
+"""The methods that `evaluate` knows, and which options each takes."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jaxbass.data.features import as_list
+from jaxbass.data.names import folded, listing, match_name
+from jaxbass.errors import InputError
+
+BASELINES = ("ridge", "extra_trees", "gp")
+TRAINING_OPTIONS = ("components", "iterations", "chains", "size", "forward")
+_SHARED_OPTIONS = ("components", "iterations", "chains", "bounds", "prior", "error")
+OPTIONS: dict[str, tuple[str, ...]] = {
+    "joint": (*_SHARED_OPTIONS, "size", "forward"),
+    "particle": (*_SHARED_OPTIONS, "steps"),
+    **dict.fromkeys(BASELINES, ()),
+}
+_SPELLINGS = {"extratrees": "extra_trees", "trees": "extra_trees", "gaussianprocess": "gp"}
+
+
+def method_name(typed: str) -> str:
+    """The usual spelling of "Extra-Trees" and the like."""
+    letters = re.sub("[-_ ]", "", folded(typed))
+    return _SPELLINGS.get(letters, typed)
+
+
+def options_by_method(method: str | Sequence[str], options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Each method asked for, with those of the options that it takes."""
+    methods = [match_name(method_name(name), OPTIONS, "method") for name in as_list(method)]
+    if not methods:
+        raise InputError(f"Name at least one method: {listing(OPTIONS)}.")
+    every_option = [option for taken in OPTIONS.values() for option in taken]
+    given = {match_name(name, every_option, "option"): value for name, value in options.items()}
+    given = {name: value for name, value in given.items() if value is not None}
+    for option in given:
+        takers = [name for name, taken in OPTIONS.items() if option in taken]
+        if not set(takers) & set(methods):
+            raise InputError(
+                f"{option} is an option of method {' or '.join(takers)}, not of {listing(methods)}."
+            )
+    return {name: {key: value for key, value in given.items() if key in OPTIONS[name]} for name in methods}

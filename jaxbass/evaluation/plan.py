@@ -1,0 +1,108 @@
+"""An evaluation's checked arguments, and what each fold may see of the study."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxbass.data.sample import FeatureGuide, read_sample
+from jaxbass.data.study import Study
+from jaxbass.errors import InputError
+from jaxbass.evaluation.folds import Fold, derive_seed
+
+Alter = Callable[[pd.DataFrame], pd.DataFrame]
+
+
+class Task(NamedTuple):
+    """The unit of work that is batched, saved and sent to a cluster."""
+
+    method: str
+    fold: Fold
+
+
+class Case(NamedTuple):
+    """One held-out sample to calibrate."""
+
+    run: str
+    cut: int | None
+    sample: np.ndarray
+    known: dict[str, Any]
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that a fold's result depends on, besides the fold and the device.
+
+    Attributes:
+        samples: each run's particles as they are when it is held out.
+        options: for each method, its options of `train` and `calibrate`.
+        cuts: the sample sizes to try, with None for the whole sample.
+    """
+
+    study: Study
+    samples: Mapping[str, np.ndarray]
+    options: Mapping[str, Mapping[str, Any]]
+    known: Sequence[str]
+    cuts: Sequence[int | None]
+    level: float
+    seed: int
+
+    @property
+    def unknown(self) -> list[str]:
+        return [name for name in self.study.conditions if name not in self.known]
+
+    def training_study(self, fold: Fold) -> Study:
+        """The fold's training runs, less any condition that they hold constant and so cannot teach."""
+        study = self.study.subset(fold.training)
+        study.design = study.design.loc[:, study.design.nunique() > 1]
+        study.conditions = list(study.design.columns)
+        study.categorical = [name for name in study.categorical if name in study.conditions]
+        return study
+
+    def training_seed(self, fold: Fold) -> int:
+        return derive_seed(self.seed, *fold.held_out)
+
+    def cases(self, fold: Fold, training: Study) -> list[Case]:
+        """The fold's samples at each size. A known level that no training run has is not passed on."""
+        levels = training.levels
+        cases = []
+        for run in fold.held_out:
+            truth = {
+                name: self.study.design.at[run, name] for name in self.known if name in training.conditions
+            }
+            known = {name: value for name, value in truth.items() if value in levels.get(name, [value])}
+            # Not the training seed, which is derived from the same name when one run is held out.
+            seed = derive_seed(self.seed, run, run)
+            for cut in self.cuts:
+                cases.append(Case(run, cut, self.cut_down(run, self.samples[run], cut), known, seed))
+        return cases
+
+    def cut_down(self, run: str, particles: np.ndarray, cut: int | None) -> np.ndarray:
+        """Random particles; a smaller cut of a run is part of every larger one."""
+        if cut is None or cut >= len(particles):
+            return particles
+        order = np.random.default_rng([derive_seed(self.seed, run), 1]).permutation(len(particles))
+        return particles[np.sort(order[:cut])]
+
+
+def held_out_samples(study: Study, alter: Alter | None) -> dict[str, np.ndarray]:
+    """Each run's particles, after `alter` where there is one."""
+    samples = dict(zip(study.design.index, study.particles, strict=True))
+    if alter is None:
+        return samples
+    guide = FeatureGuide.of(study.particles, study.features)
+    for run, particles in samples.items():
+        altered = alter(pd.DataFrame(particles, columns=study.features, copy=True))
+        if not isinstance(altered, pd.DataFrame) or altered.empty:
+            raise InputError(f"alter must return a DataFrame of particles, and left none of run {run!r}.")
+        samples[run] = read_sample(altered, guide, check_units=False)[0]
+    return samples
+
+
+def check_count(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
