@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from jaxbass.data.limits import enforce_shape
 from jaxbass.data.names import folded, listing, natural_order, tidy
+from jaxbass.data.numerals import parse_numbers
 from jaxbass.errors import InputError
 
 
@@ -23,10 +25,8 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "fiub":
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     else:
-        # Labels repeat, so each distinct cell is parsed once. Code -1, a blank, picks the NaN at the end.
-        codes, cells = pd.factorize(column)
-        text = pd.Series(cells).astype(str).str.strip()
-        values = np.append(pd.to_numeric(text, errors="coerce").astype(np.float64), np.nan)[codes]
+        values, doubtful = parse_numbers(pa.array(column.astype("string"), pa.string()), lambda: ".")
+        values = np.where(doubtful, np.nan, values)
     infinite = np.isinf(values)
     return np.where(infinite, np.nan, values) if infinite.any() else values
 

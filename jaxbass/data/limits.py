@@ -3,10 +3,10 @@
 from jaxbass.errors import InputError
 
 LIMITS = {
-    "rows": 50_000_000,
+    "rows": 20_000_000,
     "columns": 20_000,
-    "cells": 1_000_000_000,
-    "bytes": 8_000_000_000,
+    "cells": 500_000_000,
+    "bytes": 4_000_000_000,
     "files": 200_000,
     "runs": 100_000,
     "conditions": 100,

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,7 @@ PathLike = str | os.PathLike[str]
 Source = PathLike | Iterable[PathLike]
 
 _SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".xls", ".xlsx", ".xlsm", ".parquet", ".pq")
+_ENDING = re.compile(rf"(?i)({'|'.join(map(re.escape, _SUFFIXES))})(\.gz)?$")
 
 
 def list_files(source: Source, *, without: PathLike | None = None) -> list[Path]:
@@ -53,5 +55,9 @@ def _matches(pattern: str, where: Path) -> list[Path]:
 
 
 def _is_table(path: Path) -> bool:
-    name = path.name.lower().removesuffix(".gz")
-    return name.endswith(_SUFFIXES) and not name.startswith("readme") and path.is_file()
+    return stem(path.name) != path.name and not path.name.lower().startswith("readme") and path.is_file()
+
+
+def stem(name: str) -> str:
+    """A file's name without the suffix of a table: R1.5.csv.gz gives R1.5."""
+    return re.sub(_ENDING, "", name)

@@ -1,0 +1,179 @@
+"""A text file or a worksheet as a grid of text cells, before any of them is understood."""
+
+import csv
+import io
+import re
+import statistics
+import warnings
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from typing import Any
+
+import charset_normalizer
+import clevercsv
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from jaxbass.data.limits import enforce, enforce_shape
+from jaxbass.data.names import listing, match_name
+from jaxbass.data.numerals import GROUPED, flags
+from jaxbass.errors import InputError
+
+HEAD_ROWS = 200
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Cells as typed (null where empty), with each row's line number and how many cells it was written with."""
+
+    cells: pa.Table
+    lines: np.ndarray
+    widths: np.ndarray
+    delimiter: str = ""
+
+    @classmethod
+    def of(cls, rows: list[list[str]], lines: Any) -> "Grid":
+        columns = [pa.array([cell or None for cell in column], pa.string()) for column in zip_longest(*rows)]
+        cells = pa.table(columns, names=[str(place) for place in range(len(columns))])
+        return cls(cells, np.array(lines, dtype=int), np.array([len(row) for row in rows], dtype=int))
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Grid":
+        if not isinstance(rows, slice) and rows.all():
+            return self
+        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.filter(rows)
+        return Grid(cells, self.lines[rows], self.widths[rows], self.delimiter)
+
+    def rows(self) -> list[list[str]]:
+        """The cells as lists, stripped: for a few rows only."""
+        columns = (column.to_pylist() for column in self.cells.columns)
+        return [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
+
+
+def text_grid(raw: bytes) -> Grid:
+    """Split delimited text into cells."""
+    # A table of numbers is no prose, so no reading is ruled out for looking unlike a language.
+    decoded = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1e9).best()
+    encoding = decoded.encoding if decoded else "utf_8"
+    lines = io.TextIOWrapper(io.BytesIO(raw), encoding)
+    head = list(islice(filter(str.strip, lines), HEAD_ROWS))
+    if not head or any("\0" in line for line in head):
+        raise InputError(
+            "it is not a text table, an xlsx workbook or a Parquet file." if head else "it is empty."
+        )
+    delimiter = _delimiter(head)
+    if delimiter == " ":  # columns lined up with any number of spaces
+        lines.seek(0)
+        head = [" ".join(line.split()) for line in head]
+        raw, encoding = "\n".join(" ".join(line.split()) for line in lines).encode(), "utf_8"
+    width = statistics.mode(len(next(csv.reader([line], delimiter=delimiter))) for line in reversed(head))
+    line_count = raw.count(b"\n") or raw.count(b"\r")
+    enforce_shape(line_count, width, "it")
+    grid = _split(raw, encoding, delimiter, width)
+    if len(grid) < line_count or b'"' in raw:
+        _refuse_open_quote(grid, width)
+    return grid
+
+
+def _delimiter(head: list[str]) -> str:
+    sample = "\n".join(line[:300].rstrip("\n") for line in head[:: 1 + len(head) // 12])
+    spaced = [" "] * (len(head[-1].split()) > 1 and not re.search("[,;\t|]", head[-1]))
+    delimiters = [mark for mark in ",;\t|" if mark in sample] or spaced
+    dialect = clevercsv.Detector().detect(sample, delimiters or [","], method="consistency")
+    return (dialect and dialect.delimiter) or next(iter(delimiters), ",")
+
+
+def _split(raw: bytes, encoding: str, delimiter: str, width: int) -> Grid:
+    """Arrow splits the rows of the usual width. Titles, notes and other odd rows are put back among them."""
+    odd: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        odd[row.number] = row.text
+        return "skip"
+
+    names = [str(place) for place in range(width)]
+    cells = pyarrow.csv.read_csv(
+        pa.BufferReader(raw if raw.endswith(b"\n") or "utf_8" not in encoding else raw + b"\n"),
+        pyarrow.csv.ReadOptions(
+            column_names=names, encoding=encoding.replace("_", "-"), block_size=2**24, use_threads=False
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+        ),
+    )
+    lines, widths = np.arange(1, len(cells) + len(odd) + 1), np.full(len(cells) + len(odd), width)
+    if odd:
+        rows = [next(csv.reader([text], delimiter=delimiter, skipinitialspace=True)) for text in odd.values()]
+        enforce_shape(len(lines), max(map(len, rows)), "it")
+        others = Grid.of(rows, list(odd))
+        order = np.argsort(np.append(np.delete(lines, others.lines - 1), others.lines), kind="stable")
+        cells = pa.concat_tables([cells, others.cells], promote_options="default").take(order)
+        widths[others.lines - 1] = others.widths
+    return Grid(cells, lines, widths, delimiter)
+
+
+def _refuse_open_quote(grid: Grid, width: int) -> None:
+    """A quotation mark that is never closed swallows the rows after it into one cell."""
+    row = f"[\r\n][^\r\n]([^\r\n]*[{grid.delimiter}]){{{min(width - 1, 10)}}}"
+    for column in grid.cells.columns:
+        if (swallowed := flags(pc.match_substring_regex(column, row))).any():
+            raise InputError(
+                f"line {grid.lines[swallowed.argmax()]:,} opens a quotation mark and does not close it."
+            )
+
+
+def workbook_grid(raw: bytes, sheet: str | None) -> Grid:
+    """The cells of the named sheet, or of the only one that holds a table."""
+    import openpyxl  # slow to import, and most studies never need it
+
+    with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+        book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
+        sheets = [page for page in book.worksheets if page.sheet_state == "visible"]
+        if sheet is not None:
+            sheets = [book[match_name(sheet, book.sheetnames, "sheet")]]
+        pages = {page.title: _sheet_rows(page) for page in sheets}
+    filled = {title: rows for title, rows in pages.items() if rows}
+    tables = {title: rows for title, rows in filled.items() if _holds_table(rows)} or filled
+    if len(tables) != 1:
+        several = (
+            f"sheets {listing(map(repr, tables))} all hold tables. Save the one to use as a file of its own."
+        )
+        raise InputError(several if tables else "it is empty.")
+    (rows,) = tables.values()
+    width = max(map(len, rows.values()))
+    return Grid.of([row + [""] * (width - len(row)) for row in rows.values()], list(rows))
+
+
+def _sheet_rows(page: Any) -> dict[int, list[str]]:
+    page.reset_dimensions()  # some writers state them wrongly, which would cut the table short
+    rows, cells = {}, 0
+    for line, row in enumerate(page.iter_rows(), start=1):
+        enforce("cells", cells := cells + len(row), "it")
+        if any(texts := [_as_text(cell) for cell in row]):
+            rows[line] = texts
+    return rows
+
+
+def _holds_table(rows: dict[int, list[str]]) -> bool:
+    """Whether a sheet has rows of several numbers, as a cover sheet or a page of notes has not."""
+    return any(sum(cell.lstrip("-")[:1].isdigit() for cell in row) > 1 for row in rows.values())
+
+
+def _as_text(cell: Any) -> str:
+    text = "" if cell.value is None else str(cell.value)
+    if isinstance(cell.value, float) and re.fullmatch(GROUPED["."], text):
+        return text + "0"  # a stored 1.234 cannot mean 1234
+    if isinstance(cell.value, int) and set(cell.number_format) == {"0"}:
+        return text.zfill(len(cell.number_format))  # shown as 007
+    return text

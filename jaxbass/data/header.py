@@ -1,0 +1,97 @@
+"""Finding the row that names a table's columns, among titles, group names and units."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from jaxbass.data.grid import HEAD_ROWS, Grid
+from jaxbass.data.names import folded, tidy
+from jaxbass.data.numerals import MISSING, is_number
+from jaxbass.errors import InputError
+
+_MEASURE = r"([kcmμunp]?(m|l|g|s|pa|v|mol)|microns?|px|pix|pixels?|deg|degrees?|rad|°[cf]?|k|h|bar|in|1)( ?\^?-?[23])?"
+_UNIT = re.compile(rf"\(.*\)|\[.*\]|%|-|a\.?u\.?|counts?|units?|(sq\.? ?)?{_MEASURE}(/{_MEASURE})?")
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Header:
+    """Where a table's names and data are in a grid."""
+
+    row: int
+    first_data_row: int
+    names: list[str]
+    units: list[str]
+
+
+def find_header(grid: Grid) -> Header:
+    """The header of a grid that has no empty rows."""
+    rows = grid[:HEAD_ROWS].rows()
+    numeric = [any(map(is_number, row)) for row in rows]
+    place = _header_row(rows, numeric)
+    if place is None:
+        raise InputError(
+            f"line {grid.lines[numeric.index(True)]:,} holds data, but no line above names the columns."
+        )
+    data = rows[place + 2 :]
+    has_units = place + 1 < len(rows) and _is_units(rows[place + 1], data)
+    units = rows[place + 1] if has_units else [""] * len(rows[place])
+    names = _distinct([tidy(cell) for cell in rows[place]], rows[place - 1] if place else [], units)
+    return Header(place, place + 1 + has_units, names, units)
+
+
+def _header_row(rows: list[Row], numeric: list[bool]) -> int | None:
+    filled = [sum(map(bool, row)) for row in rows]
+    if not any(numeric):
+        return filled.index(max(filled))
+    widest = max(count for count, has_number in zip(filled, numeric, strict=True) if has_number)
+    first = next(place for place in range(len(rows)) if numeric[place] and filled[place] > 0.7 * widest)
+    data = [row for row, has_number in zip(rows[first:], numeric[first:], strict=True) if has_number]
+    columns = [set(column) - {""} for column in zip(*data, strict=True)]
+
+    def names_in(place: int) -> int:
+        cells = {
+            cell for cell, below in zip(rows[place], columns, strict=True) if below and cell not in below
+        }
+        return sum(bool(cell) and not is_number(cell) and not _UNIT.fullmatch(folded(cell)) for cell in cells)
+
+    above = [place for place in range(first) if filled[place] >= widest / 2]
+    best = max(reversed(above), key=names_in, default=None)
+    if (best is None or filled[best] < filled[first] - 1) and _names_with_numbers(rows[first], data[1:]):
+        return first
+    return best
+
+
+def _names_with_numbers(row: Row, data: list[Row]) -> bool:
+    """Whether a row with numbers is a header all the same, as one with wavelengths is."""
+    words = [place for place, cell in enumerate(row) if folded(cell) not in MISSING and not is_number(cell)]
+    if data and any(all(is_number(below[place]) for below in data[:5]) for place in words):
+        return True
+    axis = [float(cell) for cell in row if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", cell)]
+    steps = {(after > before) - (after < before) for before, after in pairwise(axis)}
+    return len(axis) >= 8 and steps in ({1}, {-1})
+
+
+def _is_units(row: Row, data: list[Row]) -> bool:
+    """Whether a row under the header has words, and no number, where the data have numbers."""
+    cells = [cell for place, cell in enumerate(row) if any(is_number(below[place]) for below in data[:3])]
+    return any(folded(cell) not in MISSING for cell in cells) and not any(map(is_number, cells))
+
+
+def _distinct(names: Row, above: Row, units: Row) -> Row:
+    """Tell repeated names apart by the group named above them, or by their units."""
+    repeated = {name for name, uses in Counter(names).items() if name and uses > 1}
+    if repeated and sum(map(bool, above)) > 1:
+        groups = accumulate(
+            above, lambda left, cell: cell or left
+        )  # a merged cell fills only its first column
+        return [
+            f"{tidy(group)}_{name}" if group and name else name
+            for group, name in zip(groups, names, strict=True)
+        ]
+    return [
+        f"{name} ({unit.strip('()[]')})" if name in repeated and unit else name
+        for name, unit in zip(names, units, strict=True)
+    ]

@@ -1,0 +1,132 @@
+"""Text cells as numbers, with a decimal point or a decimal comma."""
+
+import re
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING = [
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "nan",
+    "null",
+    "none",
+    "nd",
+    "n.d.",
+    "missing",
+    "-",
+    "--",
+    "---",
+    "–",
+    "—",
+]
+MISSING += ["?", ".", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "inf", "-inf", "infinity", "-infinity"]
+_OTHER = {".": ",", ",": "."}
+# 1.234 and 1,234 are the only numbers whose mark could be a decimal one or stand between thousands.
+GROUPED = {mark: rf"[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}%?" for mark in _OTHER}
+_NUMBER = {
+    mark: rf"[+-]?(([0-9]+|[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+)([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9]+)?%?"
+    for mark, other in _OTHER.items()
+}
+_ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
+# A typeset minus; spaces or apostrophes between thousands; the apostrophe of a number stored as text.
+_RESPELLINGS = [
+    ("^[−–]([0-9.,])", r"-\1"),
+    ("([0-9])[ \u00a0\u202f\u2009'’]([0-9]{3}|%)", r"\1\2"),
+    ("^'", ""),
+]
+_RESPELLINGS.insert(1, _RESPELLINGS[1])  # twice, as neighbouring groups share a digit
+_EVIDENCE_ROWS = 1000
+
+
+def flags(answers: pa.Array) -> np.ndarray:
+    """Arrow booleans in NumPy, with null as false."""
+    return pc.fill_null(answers, False).to_numpy(zero_copy_only=False)
+
+
+def is_number(cell: str) -> bool:
+    """Whether one stripped cell is a number under either decimal mark."""
+    return bool(_ANY_NUMBER.fullmatch(cell) or _ANY_NUMBER.fullmatch(re.sub(r"^[−–']|\s|['’]", "", cell)))
+
+
+def is_missing(cells: pa.Array) -> np.ndarray:
+    """Which cells are blank, or hold one of the usual words for 'no value'."""
+    plain = pc.utf8_lower(pc.utf8_trim_whitespace(pc.fill_null(cells, "")))
+    return flags(pc.is_in(plain, pa.array(MISSING)))
+
+
+def marks_shown(columns: Iterable[pa.Array]) -> set[str]:
+    """The decimal marks that the first cells of these columns show beyond doubt."""
+    chunks = [chunk for column in columns for chunk in pa.chunked_array(column[:_EVIDENCE_ROWS]).chunks]
+    return _marks(_readable(_respelled(pa.chunked_array(chunks, pa.string()))))
+
+
+def parse_numbers(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> tuple[np.ndarray, np.ndarray]:
+    """The cells in float64 (NaN if no number), and which of them could mean two different numbers.
+
+    A cell such as 1,234 follows the rest of its column, or else the file's mark from `mark_elsewhere`.
+    """
+    if (plain := _plainly(cells, mark_elsewhere)) is not None:
+        return plain, np.zeros(len(cells), dtype=bool)
+    # Patterns are slow, so they see each distinct cell once.
+    coded = pa.chunked_array(pc.fill_null(cells, "")).combine_chunks().dictionary_encode()
+    distinct = _respelled(coded.dictionary)
+    readable = _readable(distinct)
+    either = flags(pc.match_substring_regex(distinct, f"^({'|'.join(GROUPED.values())})$"))
+    shown = _marks(readable)
+    mark = next(iter(shown)) if len(shown) == 1 else None if shown or not either.any() else mark_elsewhere()
+    values = np.full(len(distinct), np.nan)
+    for each in sorted(_OTHER, key=lambda each: each == mark):
+        values[readable[each]] = _under(each, distinct.filter(readable[each]))
+    codes = coded.indices.to_numpy()
+    return values[codes], (either & (mark is None))[codes]
+
+
+def _plainly(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> np.ndarray | None:
+    """The fast path: a column that Arrow reads as it stands, or once its decimal commas are points."""
+    first = [cell for cell in cells[:20].to_pylist() if cell and is_number(cell.strip())]
+    sure = [cell for cell in first if not any(re.fullmatch(each, cell.strip()) for each in GROUPED.values())]
+    if not first:
+        return None
+    if any("," in cell for cell in sure):
+        if pc.any(pc.match_substring(cells, ".")).as_py():
+            return None
+        cells = pc.replace_substring(cells, ",", ".")
+    elif not any("." in cell for cell in sure) and mark_elsewhere() != ".":
+        return None
+    try:
+        return _floats(cells)
+    except pa.ArrowInvalid:
+        try:
+            return _floats(pc.if_else(is_missing(cells), None, pc.utf8_trim_whitespace(cells)))
+        except pa.ArrowInvalid:
+            return None
+
+
+def _floats(cells: pa.Array) -> np.ndarray:
+    return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _respelled(cells: pa.Array) -> pa.Array:
+    cells = pc.utf8_trim_whitespace(cells)
+    if pc.any(pc.match_substring_regex(cells, "[^ -~]|[ ']")).as_py():
+        for pattern, replacement in _RESPELLINGS:
+            cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
+
+
+def _readable(cells: pa.Array) -> dict[str, np.ndarray]:
+    return {mark: flags(pc.match_substring_regex(cells, f"^{_NUMBER[mark]}$")) for mark in _OTHER}
+
+
+def _marks(readable: dict[str, np.ndarray]) -> set[str]:
+    return {mark for mark, other in _OTHER.items() if (readable[mark] & ~readable[other]).any()}
+
+
+def _under(mark: str, cells: pa.Array) -> np.ndarray:
+    cells = pc.replace_substring(pc.replace_substring(cells, _OTHER[mark], ""), mark, ".")
+    return _floats(pc.utf8_rtrim(cells, "%")) / np.where(flags(pc.ends_with(cells, "%")), 100, 1)
