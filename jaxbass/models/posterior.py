@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxbass.errors import InputError
 from jaxbass.models.storage import Saveable
+from jaxbass.models.wording import posterior_answer
 
 # A posterior this close to its prior is as near as one whose SD is 10% narrower and mean 0.4 SD away.
 NOTHING_LEARNED_NATS = 0.1
@@ -89,6 +90,12 @@ class Posterior(Saveable):
             rows[name] = (narrowing, nats, nats >= NOTHING_LEARNED_NATS)
         table = pd.DataFrame.from_dict(rows, orient="index", columns=["narrowing", "nats", "learned"])
         return table.rename_axis("condition")
+
+    def __repr__(self) -> str:
+        return posterior_answer(self).text()
+
+    def _repr_html_(self) -> str:
+        return posterior_answer(self).html()
 
 
 def _shares(draws: pd.Series, prior: pd.Series) -> np.ndarray:

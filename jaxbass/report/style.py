@@ -1,11 +1,11 @@
 """The one style of every figure. Nothing here touches pyplot or leaves matplotlib's settings changed.
 
-Draw inside `styled()`, on the axes that `panels` gives, and pass every name of the user's through `label`:
+Draw inside `styled()` on the axes that `panels` gives, pass users' names through `label`, and `finish`:
 
 >>> with styled():
 ...     figure, (axes,) = panels(1)
 ...     _ = axes.set_title(label("$x_1$"))
->>> sorted(render(figure))
+>>> sorted(render(finish(figure)))
 ['pdf', 'png']
 """
 
@@ -17,8 +17,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import matplotlib as mpl
-from matplotlib import style
+from matplotlib import rcsetup, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -30,10 +29,10 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 GREY = "#6B6B6B"
 LIGHT_GREY = "#D4D4D4"
 # The library's own methods look the same in every figure, whichever of them it shows.
-_USUAL_METHODS = ("joint", "particle")
+_USUAL_METHODS = ("joint", "particle", "ridge", "extra_trees", "gp")
 
 _SETTINGS = {
-    "axes.prop_cycle": mpl.cycler(color=COLORS),
+    "axes.prop_cycle": rcsetup.cycler(color=COLORS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
@@ -76,7 +75,7 @@ def panels(count: int, width: float = 2.6, height: float = 2.4) -> tuple[Figure,
     columns = count if count <= 3 else min(5, math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
     # A lone panel is larger, which leaves room for a legend.
-    size = (max(columns * width, 5.2), max(rows * height, 3.2 if count == 1 else 0) + 0.6)
+    size = (max(columns * width, 5.2), rows * height * (1.3 if count == 1 else 1) + 0.6)
     figure = StyledFigure(figsize=size, layout="constrained")
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
 
@@ -90,12 +89,28 @@ def label(name: object, width: int = 28) -> str:
 def looks(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Each method's `color` and `marker`: two cues, so that a figure also reads in black and white."""
     shown = list(dict.fromkeys(methods))
-    order = list(dict.fromkeys([*(_USUAL_METHODS if set(shown) & set(_USUAL_METHODS) else ()), *shown]))
-    places = {method: order.index(method) for method in shown}
+    places = {method: _USUAL_METHODS.index(method) for method in shown if method in _USUAL_METHODS}
+    free = [place for place in range(len(shown)) if place not in places.values()]
+    places |= zip([method for method in shown if method not in places], free, strict=False)
     return {
         method: {"color": COLORS[place % len(COLORS)], "marker": MARKERS[place % len(MARKERS)]}
         for method, place in places.items()
     }
+
+
+def finish(figure: Figure, title: str | None = None) -> Figure:
+    """Add one legend below the panels, for all that they label, and a title above."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, names = axes.get_legend_handles_labels()
+        entries.update(zip(names, handles, strict=True))
+    if entries:
+        widest = max(len(line) for name in entries for line in name.split("\n"))
+        columns = max(1, int(figure.get_figwidth() / (0.55 + 0.065 * widest)))
+        figure.legend(entries.values(), list(entries), loc="outside lower center", ncols=columns)
+    if title:
+        figure.suptitle(label(title, int(11 * figure.get_figwidth())))
+    return figure
 
 
 def render(figure: Figure) -> dict[str, bytes]:
