@@ -1,0 +1,43 @@
+"""The command line. JAX, pandas and matplotlib load inside a command, so that --help answers at once."""
+
+from typing import Any
+
+import click
+
+from jaxbass import __version__
+from jaxbass.cli.calibrate import calibrate
+from jaxbass.cli.evaluate import demo, evaluate
+from jaxbass.cli.study import inspect, simulate, train
+from jaxbass.errors import InputError
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["command"] = ["jaxbass", *args]  # reports record it
+        return super().parse_args(ctx, args)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Bad input and a full disk are the user's to mend, so they get a message and no traceback."""
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo, simulate, inspect, evaluate, train, calibrate],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="jaxbass")
+def main() -> None:
+    """Infer the conditions that made a sample from its particles, with intervals.
+
+    Lists are comma-separated, or given by repeating the option. Put a name that holds a comma in double
+    quotes: --features '"Area, px",Round'.
+    """

@@ -1,0 +1,60 @@
+"""The command that infers a sample's conditions."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import jaxbass
+from jaxbass.cli import steps
+from jaxbass.cli.options import calibration_options, list_option, out_option, running_options
+from jaxbass.errors import InputError
+
+
+@click.command()
+@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("sample", nargs=-1, required=True)
+@out_option("DIR", "The folder for the report, tables and figures.")
+@list_option("--known", "Conditions that are given, as feed=solid.", "NAME=VALUE")
+@calibration_options
+@running_options
+def calibrate(
+    model: Path,
+    sample: tuple[str, ...],
+    out: Path,
+    level: float,
+    seed: int,
+    device: str | None,
+    **options: Any,
+) -> None:
+    """Infer the conditions of one sample.
+
+    MODEL is what train saved. SAMPLE is the particles of one run: a file, several files, a folder or a glob.
+    """
+    from jaxbass.cli.values import calibration_arguments, known_values
+    from jaxbass.data.locate import list_files
+    from jaxbass.data.names import counted, listing
+    from jaxbass.models.posterior import check_level
+    from jaxbass.models.wording import posterior_answer
+    from jaxbass.report import write_report
+    from jaxbass.report.folder import check_folder
+
+    check_level(level)
+    steps.start_device(device)
+    emulator, files = jaxbass.load(model), list_files(sample)
+    if not isinstance(emulator, jaxbass.Emulator):
+        raise InputError(
+            f"{model} holds a saved {type(emulator).__name__}, not the emulator that train saves."
+        )
+    check_folder(out, "calibration", [model, *files])
+    steps.keep_apart(out, sample)
+    known, arguments = known_values(options["known"], emulator), calibration_arguments(options, emulator)
+    provenance = steps.provenance([model, *files])
+    about = (
+        f"Emulator: method {emulator.method}, trained on {counted(len(emulator.design), 'run')}\n"
+        f"Features: {listing(emulator.features, 40)}\nSample: {listing(files, 5)}"
+    )
+    click.echo(about)
+    posterior = emulator.calibrate(files, known, seed=seed, device=device, progress=True, **arguments)
+    page = write_report(posterior, out, level=level, provenance=provenance, about=about)
+    steps.conclude(posterior_answer(posterior, level), page)

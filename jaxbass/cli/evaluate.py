@@ -1,0 +1,97 @@
+"""The commands that hold runs out and score their predictions."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import jaxbass
+from jaxbass.cli import steps
+from jaxbass.cli.options import (
+    COUNT,
+    SLURM,
+    TRAINING,
+    calibration_options,
+    list_option,
+    out_option,
+    running_options,
+    slurm_options,
+    study_options,
+    taken,
+    training_options,
+)
+
+CHECKPOINTS = "checkpoints"
+
+
+@click.command()
+@study_options()
+@out_option("DIR", "The folder for the report, tables, figures and finished folds.")
+@list_option("--method", "Any of joint, particle, ridge, extra_trees and gp.  [default: joint]", "METHODS")
+@list_option("--known", "Conditions whose true value is given at calibration.")
+@click.option("--by", metavar="NAME", help="Train within each level of this condition, which is then known.")
+@click.option("--folds", type=COUNT, metavar="K", help="Group the runs into K folds.  [default: one a run]")
+@list_option("--groups", "Hold out together the runs that share these conditions.")
+@list_option("--particles", "Cut each held-out sample down to this many; a list tries each.", "COUNTS")
+@training_options
+@calibration_options
+@running_options
+@slurm_options
+def evaluate(out: Path, **options: Any) -> None:
+    """Measure how well held-out runs' conditions are told.
+
+    STUDY is a table with a row a particle or, with --design, a folder, a glob or several files. Finished
+    folds are kept under --out, so the same command resumes after an interruption.
+    """
+    from jaxbass.cli.values import calibration_arguments
+    from jaxbass.report.folder import check_folder
+
+    if slurm := taken(options, *SLURM):
+        click.echo("Device: chosen on Slurm's nodes")
+    else:
+        steps.start_device(options["device"])
+    steps.keep_apart(out, options["study"])
+    study = steps.read_study(options)
+    check_folder(out, "evaluation", study.sources)
+    arguments = taken(
+        options, "method", "known", "by", "folds", "groups", "level", "seed", "device", *TRAINING
+    )
+    if counts := [COUNT.convert(count, None, None) for count in options["particles"] or []]:
+        arguments["particles"] = counts if len(counts) > 1 else counts[0]
+    arguments |= calibration_arguments(options, study)
+    _run(study, out, None, checkpoint=out / CHECKPOINTS, slurm=slurm or None, **arguments)
+
+
+@click.command()
+@out_option("DIR", "The folder for the report and figures.", default="jaxbass-demo", show_default=True)
+@click.option("--runs", type=COUNT, default=76, show_default=True, metavar="N", help="Runs to simulate.")
+@click.option("--particles", type=COUNT, default=200, show_default=True, metavar="N", help="Particles a run.")
+@click.option("--folds", type=COUNT, default=8, show_default=True, metavar="K", help="Folds of runs.")
+@list_option("--method", "The methods to compare.  [default: joint,particle]", "METHODS")
+@training_options
+@click.option("--steps", type=COUNT, metavar="N", help="Steps of the calibration sampler, with warm-up.")
+@running_options
+def demo(out: Path, runs: int, particles: int, method: list[str] | None, **options: Any) -> None:
+    """Compare both methods on a simulated study."""
+    from jaxbass.report.folder import check_folder
+
+    steps.start_device(options["device"])
+    check_folder(out, "evaluation")
+    table = jaxbass.simulate(options["seed"], runs=runs, particles=particles)
+    study = jaxbass.Study(table, conditions=["feed", *table.filter(regex=r"^x\d$")])
+    click.echo(f"A simulated study, with feed known, in {options['folds']} folds in place of one a run.")
+    arguments = taken(options, *options)
+    _run(study, out, "simulated study", method=method or ["joint", "particle"], known=["feed"], **arguments)
+
+
+def _run(study: Any, out: Path, title: str | None, **arguments: Any) -> None:
+    from jaxbass.report import write_report
+    from jaxbass.report.findings import evaluation_answer
+
+    click.echo(study.describe(brief=True))
+    provenance = steps.provenance(study.sources)
+    result = jaxbass.evaluate(study, progress=True, **arguments)
+    page = write_report(result, out, title=title, provenance=provenance, about=study.describe())
+    if title:
+        click.echo(f"\nResults on the {title}:", nl=False)
+    steps.conclude(evaluation_answer(result), page)

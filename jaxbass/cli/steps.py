@@ -1,0 +1,56 @@
+"""The steps that commands have in common."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import jaxbass
+from jaxbass.cli.options import STUDY, taken
+from jaxbass.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxbass.models.wording import Answer
+    from jaxbass.report import Provenance
+
+
+def start_device(device: str | None) -> None:
+    """Fail at once if the device is absent; otherwise name it."""
+    from jaxbass import runtime
+
+    runtime.enable_compilation_cache()
+    with runtime.using(device):
+        click.echo(f"Device: {runtime.describe_device()}")
+
+
+def read_study(options: dict[str, Any]) -> Any:
+    return jaxbass.read_study(list(options["study"]), **taken(options, *STUDY))
+
+
+def keep_apart(out: Path, sources: Iterable[str]) -> None:
+    """Tables written under a folder of particle files would be read as particles the next time."""
+    for source in sources:
+        folder = Path(source).expanduser()
+        if folder.is_dir() and out.resolve().is_relative_to(folder.resolve()):
+            raise InputError(f"{out} is within the input folder {source}; write the results outside it.")
+
+
+def provenance(inputs: Iterable[Any]) -> "Provenance":
+    from jaxbass.report import Provenance
+
+    ctx = click.get_current_context()
+    given = {option.name: ctx.params.get(str(option.name)) for option in ctx.command.params}
+    options = {str(name): _as_typed(value) for name, value in given.items() if value is not None}
+    return Provenance.of(inputs, options, ctx.meta["command"])
+
+
+def _as_typed(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def conclude(answer: "Answer", page: Path) -> None:
+    """Warnings open the answer, and come once more last of all, where the eye rests."""
+    click.echo(f"\n{answer.text()}\n\nReport: {page}\nTables and figures (PNG and PDF): {page.parent}")
+    for warning in answer.warnings:
+        click.secho(f"WARNING: {warning}", fg="red", bold=True, err=True)

@@ -1,0 +1,118 @@
+"""Turning NAME=VALUE options into the library's arguments, once the names are known."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from scipy import stats
+
+from jaxbass.data.names import Names
+from jaxbass.errors import InputError
+
+# Each family's parameters, and the distribution that they give, or False where they give none.
+_DISTRIBUTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
+    "normal": ("MEAN:SD", lambda mean, sd: sd > 0 and stats.norm(mean, sd)),
+    "uniform": ("LOW:HIGH", lambda low, high: low < high and stats.uniform(low, high - low)),
+    "loguniform": ("LOW:HIGH", lambda low, high: 0 < low < high and stats.loguniform(low, high)),
+    "triangular": (
+        "LOW:MODE:HIGH",
+        lambda low, mode, high: (
+            low <= mode <= high and low < high and stats.triang((mode - low) / (high - low), low, high - low)
+        ),
+    ),
+}
+
+
+def known_values(items: list[str] | None, model: Any) -> dict[str, Any]:
+    """`model` is a study or an emulator: anything with conditions, categorical and features."""
+    return {
+        name: text if name in model.categorical else _numbers(text, "NUMBER", f"--known {name}=")[0]
+        for name, text in _pairs(items or [], model.conditions, "condition", "--known").items()
+    }
+
+
+def calibration_arguments(options: dict[str, Any], model: Any) -> dict[str, Any]:
+    """Those of bounds, prior, error and steps that were given."""
+    parsers = {"bounds": _bounds, "prior": _prior, "error": _error, "steps": lambda steps, _: steps}
+    return {name: parse(options[name], model) for name, parse in parsers.items() if options[name]}
+
+
+def _bounds(items: list[str], model: Any) -> dict[str, tuple[float, ...]]:
+    pairs = _pairs(items, model.conditions, "condition", "--bounds")
+    return {name: _numbers(text, "LOW:HIGH", f"--bounds {name}=") for name, text in pairs.items()}
+
+
+def _error(items: list[str], model: Any) -> float | dict[str, float]:
+    if len(items) == 1 and "=" not in items[0]:
+        return _numbers(items[0], "SD", "--error ")[0]
+    pairs = _pairs(items, model.features, "feature", "--error")
+    return {name: _numbers(text, "SD", f"--error {name}=")[0] for name, text in pairs.items()}
+
+
+def _prior(items: list[str], model: Any) -> dict[str, Any]:
+    texts: dict[str, list[str]] = {}
+    names, name = Names(model.conditions), ""
+    for item in items:
+        if name in model.categorical and "=" not in item:
+            text = item  # a further level of the same condition
+        else:
+            name, text = _pair(item, names, "condition", "--prior")
+        texts.setdefault(name, []).append(text)
+    return {
+        name: (_level_probabilities if name in model.categorical else _distribution)(name, given)
+        for name, given in texts.items()
+    }
+
+
+def _level_probabilities(name: str, texts: list[str]) -> dict[str, float]:
+    probabilities = {}
+    for text in texts:
+        level, _, probability = text.rpartition(":")
+        if not level or level in probabilities:
+            raise InputError(f"--prior {name}={text}: give each level once, as {name}=LEVEL:PROBABILITY.")
+        probabilities[level] = _numbers(probability, "PROBABILITY", f"--prior {name}={level}:")[0]
+    return probabilities
+
+
+def _distribution(name: str, texts: list[str]) -> Any:
+    if len(texts) > 1:
+        raise InputError(f"--prior names {name} twice.")
+    family, _, parameters = texts[0].partition(":")
+    family = Names(_DISTRIBUTIONS).match(family, "distribution")
+    form, build = _DISTRIBUTIONS[family]
+    distribution = build(*_numbers(parameters, form, f"--prior {name}={family}:"))
+    if not distribution:
+        raise InputError(f"--prior {name}={texts[0]}: no {family} distribution has this {form}.")
+    return distribution
+
+
+def _pairs(items: list[str], available: Iterable[str], what: str, option: str) -> dict[str, str]:
+    names, pairs = Names(available), {}
+    for item in items:
+        name, text = _pair(item, names, what, option)
+        if name in pairs:
+            raise InputError(f"{option} names {name} twice.")
+        pairs[name] = text
+    return pairs
+
+
+def _pair(item: str, names: Names, what: str, option: str) -> tuple[str, str]:
+    """Names and levels may hold "=" themselves, so the one that ends a known name divides them."""
+    signs = [place for place, character in enumerate(item) if character == "="]
+    if not signs:
+        raise InputError(
+            f"{option} takes NAME=VALUE, not {item!r}. Commas part the items; decimals take a point."
+        )
+    sign = next((place for place in reversed(signs) if names.find(item[:place])), signs[-1])
+    return names.match(item[:sign], what), item[sign + 1 :].strip()
+
+
+def _numbers(text: str, form: str, prefix: str) -> tuple[float, ...]:
+    """As many finite numbers as `form` has parts."""
+    try:
+        numbers = tuple(map(float, text.split(":")))
+    except ValueError:
+        numbers = ()
+    if len(numbers) != form.count(":") + 1 or not all(map(math.isfinite, numbers)):
+        raise InputError(f"Cannot read {prefix}{text}: write it as {prefix}{form}, in plain numbers.")
+    return numbers

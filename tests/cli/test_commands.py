@@ -1,0 +1,113 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pandas as pd
+import pytest
+
+import jaxbass
+from jaxbass import Posterior
+from jaxbass.evaluation import running
+
+RIDGE = "evaluate study.csv --conditions feed,x1 --known feed --method ridge --folds 3"
+
+
+@pytest.fixture
+def run(jaxbass_command):
+    jaxbass_command("simulate --runs 24 --particles 20 --seed 2 --out study.csv")
+    return jaxbass_command
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "jaxbass", "evaluate", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "--conditions" in done.stdout
+    assert loaded & {"click", "jax", "numpy", "pandas", "matplotlib"} == {"click"}
+
+
+def test_every_option_is_documented():
+    from jaxbass.cli import main
+
+    page = (Path(__file__).parents[2] / "docs/commands.md").read_text("utf-8")
+    flags = {flag for command in main.commands.values() for option in command.params for flag in option.opts}
+    assert [flag for flag in flags if flag.startswith("--") and flag not in page] == []
+
+
+def test_inspect_lists_the_columns_or_describes_the_study(run):
+    assert "text: run, feed" in run("inspect study.csv").stdout
+    account = run("inspect study.csv --conditions FEED --conditions x1").stdout
+    assert "24 runs, 480 particles (20 a run), 2 conditions" in account
+
+
+def test_evaluate_gives_what_python_gives(run):
+    said = run(f"{RIDGE} --features area,solidity --level 0.8 --seed 5 --particles 10 --out out")
+    assert "Device: " in said.stdout
+    assert "Features: area, solidity" in said.stdout
+    assert "3/3" in said.stderr
+    study = jaxbass.read_study("study.csv", conditions=["feed", "x1"], features=["area", "solidity"])
+    expected = jaxbass.evaluate(study, "ridge", known=["feed"], folds=3, level=0.8, seed=5, particles=10)
+    pd.testing.assert_frame_equal(pd.read_csv("out/predictions.csv"), expected.predictions)
+    assert f"jaxbass {RIDGE} --features" in Path("out/report.html").read_text("utf-8")
+
+
+def test_an_interrupted_evaluation_keeps_the_earlier_result_and_resumes(run, monkeypatch):
+    run(f"{RIDGE} --out out")
+    before, calls, run_fold = files(), [], running._run_directly
+
+    def interrupted_once(*arguments):
+        calls.append(arguments)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return run_fold(*arguments)
+
+    monkeypatch.setattr(running, "_run_directly", interrupted_once)
+    run(f"{RIDGE} --seed 1 --out out", succeeds=False)
+    assert before.items() < files().items()
+    run(f"{RIDGE} --seed 1 --out out")
+    assert len(calls) == 4
+    assert files()[Path("out/predictions.csv")] != before[Path("out/predictions.csv")]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("train study.csv --conditions x11 --out m", "x11"),
+        ("train absent.csv --conditions x1 --out m", "absent.csv does not exist"),
+        ("train study.csv --conditions x1 --out ./study.csv", "overwrite the input"),
+        ("train study.csv --conditions x1 --out .", "it is a folder"),
+        ("train study.csv --conditions x1 --out study.csv/m", "is a file, not a folder"),
+        ("train study.csv --conditions , --out m", "empty"),
+        (f"{RIDGE} --out study.csv", "is a file, not a folder"),
+        (f"{RIDGE} --out ''", "empty"),
+        (f"{RIDGE} --level 95 --out out", "--level"),
+        (f"{RIDGE} --level nan --out out", "level must lie"),
+        (f"{RIDGE} --method rigde --out out", "Did you mean 'ridge'"),
+        (f"{RIDGE} --particles few --out out", "few"),
+        (f"{RIDGE} --time soon --out out", "Slurm's time"),
+        ("evaluate . --conditions x1 --out out", "within the input folder"),
+        ("calibrate study.csv study.csv --out out", "not a file that jaxbass saved"),
+        ("calibrate posterior.jaxbass study.csv --out out", "not the emulator"),
+        ("simulate --out study.xlsx", "writes CSV"),
+    ],
+)
+def test_bad_input_gets_one_message_and_changes_nothing(run, line, words):
+    Posterior("joint", pd.DataFrame(), pd.DataFrame()).save("posterior.jaxbass")
+    before = files()
+    message = run(line, succeeds=False).stderr
+    assert message.count("Error: ") == 1
+    assert words in message
+    assert files() == before
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("line", ["demo", "train absent --conditions a", "calibrate absent absent"])
+def test_a_missing_gpu_is_found_before_anything_is_read(jaxbass_command, line):
+    if jax.default_backend() != "cpu":
+        pytest.skip("this machine has a GPU")
+    assert "no GPU" in jaxbass_command(f"{line} --device gpu --out out", succeeds=False).stderr
