@@ -70,13 +70,10 @@ def evaluate(
     folds = None if folds is None else check_count("folds", folds, 2)
     cluster = None if slurm is None else Slurm.of(slurm)
     by = None if by is None else match_name(by, study.conditions, "condition")
-    known = [match_name(name, study.conditions, "condition") for name in as_list(known)]
-    given = [name for name in study.conditions if name in known or name == by]
-    if given == study.conditions:
-        raise InputError(f"Every condition is known ({listing(given)}), so there is nothing to evaluate.")
+    given = _given(study, known, by)
     group_of = group_runs(study.design, groups)
     splits = make_folds(study.design, group_of, by, folds, seed)
-    by_method = options_by_method(method, options)
+    by_method = options_by_method(method, options, study.conditions)
     plan = Plan(study, held_out_samples(study, alter), by_method, given, _cuts(particles), level, seed)
 
     tasks = [Task(name, fold) for name in by_method for fold in splits]
@@ -85,12 +82,30 @@ def evaluate(
     fold_of = {run: number for number, fold in enumerate(splits, 1) for run in fold.held_out}
     several_cuts = isinstance(particles, Sequence | np.ndarray)
     details, probabilities, diagnostics = tabulate(plan, results, group_of, fold_of, several_cuts)
-    record = {"method": list(by_method), "known": known, "by": by, "folds": folds, "groups": groups}
+    record = {
+        "method": list(by_method),
+        "known": [name for name in given if name != by],
+        "by": by,
+        "folds": folds,
+        "groups": groups,
+    }
     record |= {"level": level, "seed": seed, "particles": particles, "alter": alter}
     record |= {name: value for taken in by_method.values() for name, value in taken.items()}
     record |= {"device": ", ".join(diagnostics["device"].unique())}
     notes = gaps_in_training(study, splits, by)
     return Evaluation.of(details, probabilities, diagnostics, _as_data(record), notes)
+
+
+def _given(study: Study, known: str | Sequence[str] | None, by: str | None) -> list[str]:
+    """The conditions that are not to be inferred, in the study's order."""
+    if isinstance(known, Mapping):
+        raise InputError(
+            f"Here known takes names, as in {list(known)}: each run is given its own true value."
+        )
+    names = [match_name(name, study.conditions, "condition") for name in (*as_list(known), *as_list(by))]
+    if set(names) == set(study.conditions):
+        raise InputError(f"Every condition is known ({listing(study.conditions)}), so none is left to infer.")
+    return [name for name in study.conditions if name in names]
 
 
 def _cuts(particles: int | Sequence[int] | None) -> list[int | None]:

@@ -5,9 +5,7 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from jaxbass import runtime
-from jaxbass.data.names import Names
-from jaxbass.data.study import Study
-from jaxbass.evaluation.methods import BASELINES, TRAINING_OPTIONS
+from jaxbass.evaluation.methods import BASELINES, CONDITION_OPTIONS, TRAINING_OPTIONS
 from jaxbass.evaluation.plan import Plan, Task
 from jaxbass.evaluation.tables import FoldResult
 
@@ -74,7 +72,7 @@ def _run_emulators(plan: Plan, tasks: list[Task], size: int, device: str) -> lis
 
     method = tasks[0].method
     studies = [plan.training_study(task.fold) for task in tasks]
-    training, calibration = _split_options(plan.options[method], plan.study, studies[0])
+    training, calibration = _split_options(plan.options[method], studies[0].conditions)
     emulators = train_many(
         studies, method, seeds=[plan.training_seed(task.fold) for task in tasks], **training
     )
@@ -93,11 +91,10 @@ def _run_emulators(plan: Plan, tasks: list[Task], size: int, device: str) -> lis
     return results
 
 
-def _split_options(options: Mapping[str, Any], whole: Study, part: Study) -> tuple[dict, dict]:
-    """Training's options and calibration's, less what they say of conditions that `part` lacks."""
-    dropped = Names(set(whole.conditions) - set(part.conditions))
+def _split_options(options: Mapping[str, Any], conditions: Sequence[str]) -> tuple[dict, dict]:
+    """Training's options and calibration's, less what they say of conditions that the fold lacks."""
     training = {name: value for name, value in options.items() if name in TRAINING_OPTIONS}
     calibration = {name: value for name, value in options.items() if name not in TRAINING_OPTIONS}
-    for name in {"bounds", "prior"} & set(calibration):
-        calibration[name] = {key: value for key, value in calibration[name].items() if not dropped.find(key)}
+    for name in set(calibration) & set(CONDITION_OPTIONS):
+        calibration[name] = {key: value for key, value in calibration[name].items() if key in conditions}
     return training, calibration

@@ -53,6 +53,8 @@ class Slurm:
     def __post_init__(self) -> None:
         for name, least in {"gpus": 0, "jobs": 1, "cpus": 1}.items():
             check_count(f"Slurm's {name}", getattr(self, name), least)
+        if self.memory is not None and not (isinstance(self.memory, int | float) and self.memory > 0):
+            raise InputError(f"Slurm's memory must be a number of GB, not {self.memory!r}.")
         if self.minutes < 1:
             raise InputError(f"Slurm's time must be minutes or such as '1:30:00', not {self.time!r}.")
 

@@ -16,7 +16,7 @@ Row = dict[str, Any]
 
 _SCORES = [*scores.NUMERIC_SCORES, *scores.CATEGORICAL_SCORES]
 _DETAILS = ["truth", *_SCORES, "learned", *(f"{scores.BASELINE}_{name}" for name in _SCORES)]
-_DIAGNOSTICS = {"converged": "boolean", "resembles_study": "boolean", "resemblance_p": float}
+_DIAGNOSTICS = ["converged", "resembles_study", "resemblance_p"]
 
 
 @dataclass(eq=False)
@@ -85,4 +85,4 @@ def tabulate(
     probabilities = table("probabilities", ["condition"], ["level", "probability", "truth"])
     diagnostics = table("diagnostics", [], [*_DIAGNOSTICS, "particles", "device"], "particles_asked")
     diagnostics.insert(2, "fold", diagnostics["run"].map(folds))
-    return details, probabilities, diagnostics.astype(_DIAGNOSTICS)
+    return details, probabilities, diagnostics.astype({"resemblance_p": float})
