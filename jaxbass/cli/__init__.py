@@ -1,5 +1,7 @@
 """The command line. JAX, pandas and matplotlib load inside a command, so that --help answers at once."""
 
+import warnings
+from functools import cache
 from typing import Any
 
 import click
@@ -9,6 +11,12 @@ from jaxbass.cli.calibrate import calibrate
 from jaxbass.cli.evaluate import demo, evaluate
 from jaxbass.cli.study import inspect, simulate, train
 from jaxbass.errors import InputError
+
+
+@cache
+def _note_once(message: str) -> None:
+    """A library's warning, without the line of source that means nothing to a user."""
+    click.echo(f"Note: {message}", err=True)
 
 
 class _Commands(click.Group):
@@ -22,7 +30,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Bad input and a full disk are the user's to mend, so they get a message and no traceback."""
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: _note_once(str(message))
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
         except (InputError, OSError) as error:

@@ -41,7 +41,7 @@ def plot_predictions(predictions: pd.DataFrame, title: str | None = None) -> Fig
 def _spread_ties(rows: pd.DataFrame) -> pd.DataFrame:
     """A designed study repeats its levels, where one run's interval would hide the others'."""
     levels = np.unique(rows["truth"])
-    width = min(0.7 * np.median(np.diff(levels)), 0.12 * np.ptp(levels))
+    width = np.clip(0.7 * np.diff(levels).min(), 0.02 * np.ptp(levels), 0.12 * np.ptp(levels))
     ties = rows.groupby("truth")["truth"]
     return rows.assign(truth=rows["truth"] + width * ((ties.cumcount() + 0.5) / ties.transform("size") - 0.5))
 

@@ -20,7 +20,8 @@ def evaluation_answer(result: Evaluation) -> Answer:
     level, runs = result.options["level"], result.diagnostics["run"].nunique()
     metrics = with_sample_sizes(result.metrics)
     diagnostics = with_sample_sizes(result.diagnostics, "particles_asked")
-    sentences = [f"Each of {runs} runs was held out of training, and its conditions told from its particles."]
+    folds = diagnostics["fold"].nunique()
+    sentences = [f"{runs} runs were held out of training, in {folds} folds, and their conditions inferred."]
     if known := list(
         dict.fromkeys(filter(None, [*result.options.get("known", []), result.options.get("by")]))
     ):

@@ -123,6 +123,7 @@ def _evaluation(result: Evaluation, title: str | None) -> _Parts:
 def _scores(metrics: pd.DataFrame, *scores: str) -> pd.DataFrame:
     columns = [prefix + score for score in scores for prefix in ("", "baseline_")]
     table = metrics.dropna(subset=scores[0])[["method", "condition", *columns, "nothing_learned"]]
+    table = table.assign(nothing_learned=table["nothing_learned"].map("{:.0%} of runs".format))
     return table.rename(columns=lambda name: name.replace("baseline_", "guessing: ").replace("_", " "))
 
 

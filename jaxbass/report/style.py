@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from matplotlib import rcsetup, style
+from matplotlib import font_manager, rcsetup, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -30,6 +30,8 @@ GREY = "#6B6B6B"
 LIGHT_GREY = "#D4D4D4"
 # The library's own methods look the same in every figure, whichever of them it shows.
 _USUAL_METHODS = ("joint", "particle", "ridge", "extra_trees", "gp")
+# Whichever of these is installed supplies the Chinese, Japanese and Korean that DejaVu Sans lacks.
+_WIDE_FONTS = {"Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic"}
 
 _SETTINGS = {
     "axes.prop_cycle": rcsetup.cycler(color=COLORS),
@@ -40,6 +42,7 @@ _SETTINGS = {
     "axes.formatter.limits": (-4, 6),
     "figure.labelsize": 10,
     "figure.titlesize": 11,
+    "font.family": ["DejaVu Sans", *sorted(_WIDE_FONTS.intersection(font_manager.get_font_names()))],
     "font.size": 9,
     "grid.color": "#EBEBEB",
     "legend.frameon": False,
