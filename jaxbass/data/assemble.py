@@ -64,7 +64,9 @@ def read_study(
     try:
         study = Study(table, run, conditions, features, categorical, curves, outlines)
     except InputError as error:
-        raise InputError(f"{listing(filter(None, [sheet_file, *files]), 2)}: {error}") from None
+        clues = [note for note in table.attrs["notes"] if "read as missing" in note][:2]
+        where = listing(filter(None, [sheet_file, *files]), 2)
+        raise InputError(" ".join([f"{where}: {error}", *clues])) from None
     study.sources = [sheet_file, *files] if sheet_file else files
     return study
 
@@ -117,7 +119,7 @@ def _design(sheet: pd.DataFrame, run: str, conditions: list[str], elsewhere: Nam
         for name in conditions
         if names.find(name) or not elsewhere.find(name)
     ]
-    if len(runs.rows) > len(runs.names):
+    if runs.sizes.max() > 1:
         # A run listed twice, as it is with a row for each image, must have the same conditions each time.
         return pd.DataFrame(
             {name: read_condition(sheet[name], runs, False) for name in given}, index=runs.names

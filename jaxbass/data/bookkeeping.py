@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from jaxbass.data.cells import all_whole
 from jaxbass.data.design import Runs
 
 _THING = (
@@ -15,7 +16,7 @@ _THING = (
 _NUMBER = "(number|num|no|nr|index|idx|label|order|#)"
 _IDENTIFIER = re.compile(
     f"(?!(area|size) )(.* )?(u?u?id|identifier)( .*)?|{_THING} ?(id|{_NUMBER})|{_NUMBER}|{_THING}|ch|counter"
-    r"|(.* )?(object|image) number( .*)?|(.* )?parent .*|(source|calibration) image|(unnamed|level) \d+|"
+    r"|(.* )?(object|image) number( .*)?|(.* )?parent .*|(source|calibration) image|level \d+"
 )
 _PLACE = "(cent(er|re|roid)|pos|position|loc|location|coord|coords|coordinates?|start|capture|stage|image)"
 _AXIS = "(x|y|z|row|col|column)"
@@ -41,11 +42,13 @@ def words(name: str) -> str:
 def bookkeeping(name: str, values: np.ndarray, runs: Runs, columns: Collection[str]) -> str | None:
     """Why a column is no evidence, or None. `columns` holds the `words` of every column's name."""
     name = words(name)
-    if not (np.abs(values - np.rint(values)) > 0).any():
+    if all_whole(values):
         if _counts_rows(values, runs):
             return "row counter"
         if _IDENTIFIER.fullmatch(name):
             return "ID or image number"
+    if re.fullmatch(r"(unnamed \d+)?", name):
+        return "no name"
     if _CLOCK.fullmatch(name) or (name == "time" and _share(_steps(values, runs) >= 0) > 0.99):
         return "time stamp or metadata"
     pairs = [pair for pair in _PAIRS if name in pair or (name, pair) == ("z", ("x", "y"))]

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from jaxbass.data.limits import enforce_shape
 from jaxbass.data.names import folded, listing, natural_order, tidy
-from jaxbass.data.numerals import parse_numbers
+from jaxbass.data.numerals import decimal_mark, parse_numbers
 from jaxbass.errors import InputError
 
 
@@ -25,10 +25,16 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     if column.dtype.kind in "fiub":
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     else:
-        values, doubtful = parse_numbers(pa.array(column.astype("string"), pa.string()), lambda: ".")
+        cells = pa.table({"cells": column.astype("string")})[0].cast(pa.string())
+        values, doubtful = parse_numbers(cells, lambda: decimal_mark([cells], ","))
         values = np.where(doubtful, np.nan, values)
     infinite = np.isinf(values)
     return np.where(infinite, np.nan, values) if infinite.any() else values
+
+
+def all_whole(values: np.ndarray) -> bool:
+    """Whether every number is whole. The first few usually settle it."""
+    return not any((np.floor(part) < part).any() for part in (values[:100], values))
 
 
 def as_labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -58,7 +58,8 @@ def _conditions(study: "Study") -> Iterator[str]:
             levels = (f"{level} ({counted(np.sum(values == level), 'run')})" for level in study.levels[name])
             yield f"{name:{width}}  categorical: {', '.join(levels)}"
         else:
-            yield f"{name:{width}}  {values.min():g} to {values.max():g}, {counted(values.nunique(), 'value')}"
+            span = f"{values.min():g} to {values.max():g}"
+            yield f"{name:{width}}  {span}, {counted(values.nunique(), 'value')}"
 
 
 def _feature_names(study: "Study") -> list[str]:

@@ -18,7 +18,7 @@ class Runs:
     """Which rows of a table belong to which run."""
 
     names: list[str]
-    rows: np.ndarray  # the table's rows, run by run
+    rows: np.ndarray | slice  # the table's rows, run by run; a slice if they stand so already, to save copies
     sizes: np.ndarray
 
     @classmethod
@@ -38,7 +38,10 @@ class Runs:
                 f"({listing(names) or 'the table is empty'}), and a study needs at least {FEWEST_RUNS}."
             )
         enforce("runs", len(names), "The study", f"Is {run!r} the column that names the runs?")
-        return cls(names, np.argsort(codes, kind="stable")[len(unnamed) :], np.bincount(codes[codes >= 0]))
+        places, first_seen = pd.factorize(codes[codes >= 0])
+        grouped = not len(unnamed) and (np.diff(places) >= 0).all()
+        rows = slice(None) if grouped else np.flatnonzero(codes >= 0)[np.argsort(places, kind="stable")]
+        return cls([names[code] for code in first_seen], rows, np.bincount(places))
 
     @property
     def starts(self) -> np.ndarray:
@@ -85,7 +88,7 @@ def read_condition(column: pd.Series, runs: Runs, categorical: bool) -> np.ndarr
 def _refuse_text(column: pd.Series, numbers: np.ndarray, runs: Runs) -> None:
     """A slip such as '12 C' must not turn a numeric condition into a categorical one."""
     unread = np.flatnonzero(np.isnan(numbers))
-    codes, words = as_labels(column.iloc[runs.rows[unread]])
+    codes, words = as_labels(column.iloc[runs.rows].iloc[unread])
     if words:
         first = np.argmax(codes >= 0)
         run = runs.names[np.searchsorted(runs.starts, unread[first], side="right") - 1]

@@ -16,7 +16,7 @@ Curves = str | Sequence[str] | Mapping[str, Sequence[str]] | None
 Columns = dict[str, np.ndarray]
 
 _FEWEST_POINTS = 3
-_GAPS = "too many cells without a number"
+_BLOCK = 4096
 
 
 def as_list(names: str | Sequence[str] | None) -> list[str]:
@@ -59,7 +59,7 @@ def default_features(table: pd.DataFrame, names: list[str], runs: Runs) -> tuple
         else:
             kept[name] = values
     for name in _too_gappy(kept, runs):
-        left_out[name] = f"{_GAPS}: {np.isnan(kept.pop(name)).sum():,} of {len(runs.rows):,}"
+        left_out[name] = f"no number in {np.isnan(kept.pop(name)).sum():,} of {runs.sizes.sum():,} rows"
     return kept, left_out
 
 
@@ -69,7 +69,7 @@ def _uninformative(column: pd.Series, values: np.ndarray, runs: Runs) -> str | N
         return "empty" if column.isna().all() else "not numeric"
     if not differ(np.nanmin(low), np.nanmax(high)):
         return "constant"
-    if runs.sizes.max() == 1:
+    if runs.sizes.max() == 1 or differ(low, high).all():
         return None
     varies, replicated = differ(low, high), runs.count(~np.isnan(values)) > 1
     steady = low[replicated & ~varies]
@@ -78,9 +78,13 @@ def _uninformative(column: pd.Series, values: np.ndarray, runs: Runs) -> str | N
     return "one value a run, like a condition" if slip or not varies.any() else None
 
 
+def _gaps(columns: Columns) -> Columns:
+    return {name: missing for name, values in columns.items() if (missing := np.isnan(values)).any()}
+
+
 def _too_gappy(columns: Columns, runs: Runs) -> list[str]:
     """Columns that would cost a fifth of all particles, or between them over half of some run's."""
-    gaps = {name: missing for name, values in columns.items() if (missing := np.isnan(values)).any()}
+    gaps = _gaps(columns)
     if not gaps:
         return []
     # A row with no number at all is lost whichever columns stay.
@@ -98,7 +102,7 @@ def _too_gappy(columns: Columns, runs: Runs) -> list[str]:
 
 def complete_rows(columns: Columns) -> tuple[np.ndarray, list[str]]:
     """Which particles have a number for every feature, and a note that counts those that do not."""
-    gaps = {name: missing for name, values in columns.items() if (missing := np.isnan(values)).any()}
+    gaps = _gaps(columns)
     complete = np.ones(len(next(iter(columns.values()))), dtype=bool)
     for missing in gaps.values():
         complete &= ~missing
@@ -120,7 +124,16 @@ def particles_by_run(columns: Columns, runs: Runs) -> tuple[list[np.ndarray], li
             f"{f' (there is none for {listing(blank)})' if blank else ''}. "
             "Fill the gaps, or leave out the run or the feature."
         )
-    # Stacking along rows and then transposing is several times faster than filling strided columns.
-    by_feature = np.array(list(columns.values()))
-    by_feature = by_feature[:, complete] if notes else by_feature
-    return [np.ascontiguousarray(run.T) for run in np.split(by_feature, np.cumsum(sizes)[:-1], axis=1)], notes
+    return np.split(as_matrix(columns, complete), np.cumsum(sizes)[:-1]), notes
+
+
+def as_matrix(columns: Columns, keep: np.ndarray) -> np.ndarray:
+    """The rows to `keep`, as [particle, feature]. Blocks that fit in the cache transpose fastest."""
+    matrix, filled = np.empty((keep.sum(), len(columns))), 0
+    for start in range(0, len(keep), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        block = np.array([values[rows] for values in columns.values()]).T
+        block = block if keep[rows].all() else block[keep[rows]]
+        matrix[filled : filled + len(block)] = block
+        filled += len(block)
+    return matrix

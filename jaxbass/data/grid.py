@@ -5,7 +5,7 @@ import io
 import re
 import statistics
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from jaxbass.data.limits import enforce, enforce_shape
 from jaxbass.data.names import listing, match_name
-from jaxbass.data.numerals import GROUPED, flags
+from jaxbass.data.numerals import GROUPED, flags, is_number
 from jaxbass.errors import InputError
 
 HEAD_ROWS = 200
@@ -27,12 +27,16 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 @dataclass(frozen=True)
 class Grid:
-    """Cells as typed (null where empty), with each row's line number and how many cells it was written with."""
+    """Cells as typed (null where empty), with each row's line number and its own count of cells.
+
+    In a long file, columns that hold nothing but measurements are floats already.
+    """
 
     cells: pa.Table
     lines: np.ndarray
     widths: np.ndarray
     delimiter: str = ""
+    mark: str | None = None  # the decimal mark, if it is known already
 
     @classmethod
     def of(cls, rows: list[list[str]], lines: Any) -> "Grid":
@@ -47,18 +51,20 @@ class Grid:
         if not isinstance(rows, slice) and rows.all():
             return self
         cells = self.cells[rows] if isinstance(rows, slice) else self.cells.filter(rows)
-        return Grid(cells, self.lines[rows], self.widths[rows], self.delimiter)
+        return replace(self, cells=cells, lines=self.lines[rows], widths=self.widths[rows])
 
     def rows(self) -> list[list[str]]:
         """The cells as lists, stripped: for a few rows only."""
-        columns = (column.to_pylist() for column in self.cells.columns)
+        columns = (column.cast(pa.string()).to_pylist() for column in self.cells.columns)
         return [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
 
 
 def text_grid(raw: bytes) -> Grid:
     """Split delimited text into cells."""
     # A table of numbers is no prose, so no reading is ruled out for looking unlike a language.
-    decoded = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, threshold=1e9).best()
+    decoded = charset_normalizer.from_bytes(
+        raw[:100] if raw.isascii() else raw, cp_isolation=_ENCODINGS, threshold=1e9
+    ).best()
     encoding = decoded.encoding if decoded else "utf_8"
     lines = io.TextIOWrapper(io.BytesIO(raw), encoding)
     head = list(islice(filter(str.strip, lines), HEAD_ROWS))
@@ -72,23 +78,22 @@ def text_grid(raw: bytes) -> Grid:
         head = [" ".join(line.split()) for line in head]
         raw, encoding = "\n".join(" ".join(line.split()) for line in lines).encode(), "utf_8"
     width = statistics.mode(len(next(csv.reader([line], delimiter=delimiter))) for line in reversed(head))
-    line_count = raw.count(b"\n") or raw.count(b"\r")
-    enforce_shape(line_count, width, "it")
-    grid = _split(raw, encoding, delimiter, width)
-    if len(grid) < line_count or b'"' in raw:
-        _refuse_open_quote(grid, width)
+    enforce_shape(raw.count(b"\n") or raw.count(b"\r"), width, "it")
+    grid = _split(raw, encoding, delimiter, width, block=max(2**20, 8 * max(map(len, head))))
+    if b'"' in raw:
+        refuse_open_quote(grid, width)
     return grid
 
 
 def _delimiter(head: list[str]) -> str:
     sample = "\n".join(line[:300].rstrip("\n") for line in head[:: 1 + len(head) // 12])
-    spaced = [" "] * (len(head[-1].split()) > 1 and not re.search("[,;\t|]", head[-1]))
+    spaced = [" "] * (len(last := head[-1].split()) > 1 and any(map(is_number, last)))
     delimiters = [mark for mark in ",;\t|" if mark in sample] or spaced
     dialect = clevercsv.Detector().detect(sample, delimiters or [","], method="consistency")
     return (dialect and dialect.delimiter) or next(iter(delimiters), ",")
 
 
-def _split(raw: bytes, encoding: str, delimiter: str, width: int) -> Grid:
+def _split(raw: bytes, encoding: str, delimiter: str, width: int, block: int) -> Grid:
     """Arrow splits the rows of the usual width. Titles, notes and other odd rows are put back among them."""
     odd: dict[int, str] = {}
 
@@ -100,7 +105,7 @@ def _split(raw: bytes, encoding: str, delimiter: str, width: int) -> Grid:
     cells = pyarrow.csv.read_csv(
         pa.BufferReader(raw if raw.endswith(b"\n") or "utf_8" not in encoding else raw + b"\n"),
         pyarrow.csv.ReadOptions(
-            column_names=names, encoding=encoding.replace("_", "-"), block_size=2**24, use_threads=False
+            column_names=names, encoding=encoding.replace("_", "-"), block_size=block, use_threads=False
         ),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
@@ -123,11 +128,12 @@ def _split(raw: bytes, encoding: str, delimiter: str, width: int) -> Grid:
     return Grid(cells, lines, widths, delimiter)
 
 
-def _refuse_open_quote(grid: Grid, width: int) -> None:
+def refuse_open_quote(grid: Grid, width: int) -> None:
     """A quotation mark that is never closed swallows the rows after it into one cell."""
     row = f"[\r\n][^\r\n]([^\r\n]*[{grid.delimiter}]){{{min(width - 1, 10)}}}"
-    for column in grid.cells.columns:
-        if (swallowed := flags(pc.match_substring_regex(column, row))).any():
+    for column in (column for column in grid.cells.columns if column.type == pa.string()):
+        longest = pc.max(pc.binary_length(column)).as_py() or 0
+        if longest > width and (swallowed := flags(pc.match_substring_regex(column, row))).any():
             raise InputError(
                 f"line {grid.lines[swallowed.argmax()]:,} opens a quotation mark and does not close it."
             )

@@ -10,24 +10,26 @@ from jaxbass.data.names import folded, tidy
 from jaxbass.data.numerals import MISSING, is_number
 from jaxbass.errors import InputError
 
-_MEASURE = r"([kcmμunp]?(m|l|g|s|pa|v|mol)|microns?|px|pix|pixels?|deg|degrees?|rad|°[cf]?|k|h|bar|in|1)( ?\^?-?[23])?"
-_UNIT = re.compile(rf"\(.*\)|\[.*\]|%|-|a\.?u\.?|counts?|units?|(sq\.? ?)?{_MEASURE}(/{_MEASURE})?")
+_BASE = "[kcmμunp]?(m|l|g|s|pa|v|mol)|microns?|px|pix|pixels?|deg|degrees?|rad|°[cf]?|k|h|bar|in|1"
+_MEASURE = rf"({_BASE})( ?\^?-?[23])?"
+_UNIT = re.compile(rf"\(.*\)|\[.*\]|%|:?-+:?|a\.?u\.?|counts?|units?|(sq\.? ?)?{_MEASURE}(/{_MEASURE})?")
 
 Row = list[str]
 
 
 @dataclass(frozen=True)
 class Header:
-    """Where a table's names and data are in a grid."""
+    """The names and units of a table's columns, and the rows that gave them."""
 
-    row: int
-    first_data_row: int
+    rows: Grid
     names: list[str]
     units: list[str]
 
 
-def find_header(grid: Grid) -> Header:
-    """The header of a grid that has no empty rows."""
+def find_header(grid: Grid) -> tuple[Header, Grid]:
+    """The header of a grid that has no empty rows, and the rows below it."""
+    if not len(grid):
+        raise InputError("it is empty.")
     rows = grid[:HEAD_ROWS].rows()
     numeric = [any(map(is_number, row)) for row in rows]
     place = _header_row(rows, numeric)
@@ -39,7 +41,8 @@ def find_header(grid: Grid) -> Header:
     has_units = place + 1 < len(rows) and _is_units(rows[place + 1], data)
     units = rows[place + 1] if has_units else [""] * len(rows[place])
     names = _distinct([tidy(cell) for cell in rows[place]], rows[place - 1] if place else [], units)
-    return Header(place, place + 1 + has_units, names, units)
+    end = place + 1 + has_units
+    return Header(grid[place:end], names, units), grid[end:]
 
 
 def _header_row(rows: list[Row], numeric: list[bool]) -> int | None:
@@ -55,7 +58,7 @@ def _header_row(rows: list[Row], numeric: list[bool]) -> int | None:
         cells = {
             cell for cell, below in zip(rows[place], columns, strict=True) if below and cell not in below
         }
-        return sum(bool(cell) and not is_number(cell) and not _UNIT.fullmatch(folded(cell)) for cell in cells)
+        return sum(map(_is_name, cells))
 
     above = [place for place in range(first) if filled[place] >= widest / 2]
     best = max(reversed(above), key=names_in, default=None)
@@ -75,9 +78,25 @@ def _names_with_numbers(row: Row, data: list[Row]) -> bool:
 
 
 def _is_units(row: Row, data: list[Row]) -> bool:
-    """Whether a row under the header has words, and no number, where the data have numbers."""
+    """Whether a row under the header has units, or other words and no number, where the data have numbers."""
+    units = [bool(_UNIT.fullmatch(folded(cell))) for cell in row if cell and not is_number(cell)]
     cells = [cell for place, cell in enumerate(row) if any(is_number(below[place]) for below in data[:3])]
-    return any(folded(cell) not in MISSING for cell in cells) and not any(map(is_number, cells))
+    if units and all(units) and (len(units) > 1 or "1" not in row):
+        cells = [cell for cell in cells if cell != "1"]  # the unit of a ratio
+        return bool(cells) and not any(map(is_number, cells))
+    return any(folded(cell) not in MISSING for cell in cells) and not re.search(
+        r"(^| )[+-]?[0-9]", " ".join(cells)
+    )
+
+
+def _is_name(cell: str) -> bool:
+    plain = folded(cell)
+    return not (
+        plain in MISSING
+        or is_number(plain)
+        or _UNIT.fullmatch(plain)
+        or re.search(r"[0-9][.,][0-9]+$", plain)
+    )
 
 
 def _distinct(names: Row, above: Row, units: Row) -> Row:

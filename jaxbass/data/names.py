@@ -17,7 +17,8 @@ def tidy(name: object) -> str:
 
 def folded(name: object) -> str:
     """What all spellings of one name have in common."""
-    return unicodedata.normalize("NFKC", tidy(name)).casefold()
+    plain = unicodedata.normalize("NFKC", tidy(name)).casefold()
+    return re.sub(r"^(-?[0-9]+)\.0$", r"\1", plain)
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -38,17 +39,21 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def _key(name: object) -> str:
+    return folded(name).replace("_", " ")
+
+
 class Names:
     """A set of names to look many others up in."""
 
     def __init__(self, available: Iterable[str]) -> None:
         self._spellings: dict[str, list[str]] = {}
         for name in dict.fromkeys(available):
-            self._spellings.setdefault(folded(name), []).append(name)
+            self._spellings.setdefault(_key(name), []).append(name)
 
     def find(self, wanted: object) -> str | None:
         """The name that `wanted` means, if any. Where both T and t exist, case decides."""
-        found = self._spellings.get(folded(wanted), [])
+        found = self._spellings.get(_key(wanted), [])
         exact = [name for name in found if tidy(name) == tidy(wanted)]
         if len(exact or found) > 1:
             raise InputError(f"{tidy(wanted)!r} could mean any of {listing(map(repr, found))}.")
@@ -58,7 +63,7 @@ class Names:
         """As `find`, but a name that is absent raises InputError with the nearest ones."""
         if (found := self.find(wanted)) is not None:
             return found
-        near = difflib.get_close_matches(folded(wanted), self._spellings, n=3)
+        near = difflib.get_close_matches(_key(wanted), self._spellings, n=3)
         hint = " or ".join(repr(self._spellings[key][0]) for key in near)
         choices = listing((name for names in self._spellings.values() for name in names), 15)
         raise InputError(

@@ -1,11 +1,14 @@
 """Text cells as numbers, with a decimal point or a decimal comma."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from jaxbass.data.names import folded
 
 MISSING = [
     "",
@@ -28,9 +31,9 @@ MISSING += ["?", ".", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "inf", "-i
 _OTHER = {".": ",", ",": "."}
 # 1.234 and 1,234 are the only numbers whose mark could be a decimal one or stand between thousands.
 GROUPED = {mark: rf"[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}%?" for mark in _OTHER}
+_WHOLE = {mark: f"([0-9]+|[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+)" for mark, other in _OTHER.items()}
 _NUMBER = {
-    mark: rf"[+-]?(([0-9]+|[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+)([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9]+)?%?"
-    for mark, other in _OTHER.items()
+    mark: f"[+-]?({_WHOLE[mark]}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9]+)?%?" for mark in _OTHER
 }
 _ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
 # A typeset minus; spaces or apostrophes between thousands; the apostrophe of a number stored as text.
@@ -40,6 +43,7 @@ _RESPELLINGS = [
     ("^'", ""),
 ]
 _RESPELLINGS.insert(1, _RESPELLINGS[1])  # twice, as neighbouring groups share a digit
+PADDED = "^[ ']*0[0-9]+ *$"  # 007
 _EVIDENCE_ROWS = 1000
 
 
@@ -48,21 +52,41 @@ def flags(answers: pa.Array) -> np.ndarray:
     return pc.fill_null(answers, False).to_numpy(zero_copy_only=False)
 
 
+@lru_cache(maxsize=2**14)
 def is_number(cell: str) -> bool:
     """Whether one stripped cell is a number under either decimal mark."""
-    return bool(_ANY_NUMBER.fullmatch(cell) or _ANY_NUMBER.fullmatch(re.sub(r"^[−–']|\s|['’]", "", cell)))
+    return bool(
+        _ANY_NUMBER.fullmatch(cell)
+        or _ANY_NUMBER.fullmatch(re.sub(r"^[−–]|['’]|\s(?=[0-9]{3}|%)", "", folded(cell)))
+    )
 
 
 def is_missing(cells: pa.Array) -> np.ndarray:
     """Which cells are blank, or hold one of the usual words for 'no value'."""
-    plain = pc.utf8_lower(pc.utf8_trim_whitespace(pc.fill_null(cells, "")))
+    plain = pc.utf8_lower(pc.utf8_trim_whitespace(pc.fill_null(cells.cast(pa.string()), "")))
     return flags(pc.is_in(plain, pa.array(MISSING)))
 
 
-def marks_shown(columns: Iterable[pa.Array]) -> set[str]:
-    """The decimal marks that the first cells of these columns show beyond doubt."""
-    chunks = [chunk for column in columns for chunk in pa.chunked_array(column[:_EVIDENCE_ROWS]).chunks]
-    return _marks(_readable(_respelled(pa.chunked_array(chunks, pa.string()))))
+def decimal_mark(columns: list[pa.ChunkedArray], delimiter: str) -> str | None:
+    """The decimal mark that a file as a whole uses, or None if its first rows leave that in doubt."""
+    columns = [column[:_EVIDENCE_ROWS] for column in columns]
+    cells = _respelled(
+        pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())
+    )
+    if delimiter == "," and not holds(cells, ","):
+        return "."
+    if shown := _marks(_readable(cells)):
+        return shown.pop() if len(shown) == 1 else None
+    if holds(cells, f"^{GROUPED[',']}$"):
+        return "," if delimiter == ";" else None
+    # Nothing but 1.234 and its like: a decimal point, unless it stands among whole numbers such as 987.
+    mixed = (holds(column, f"^{GROUPED['.']}$") and holds(column, "^[1-9][0-9]{1,2}$") for column in columns)
+    return None if any(mixed) else "."
+
+
+def holds(cells: pa.Array, pattern: str) -> bool:
+    """Whether any cell has this pattern in it."""
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
 
 def parse_numbers(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> tuple[np.ndarray, np.ndarray]:
@@ -88,6 +112,8 @@ def parse_numbers(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> 
 
 def _plainly(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> np.ndarray | None:
     """The fast path: a column that Arrow reads as it stands, or once its decimal commas are points."""
+    if cells.type == pa.float64():
+        return _floats(cells)
     first = [cell for cell in cells[:20].to_pylist() if cell and is_number(cell.strip())]
     sure = [cell for cell in first if not any(re.fullmatch(each, cell.strip()) for each in GROUPED.values())]
     if not first:
@@ -96,7 +122,7 @@ def _plainly(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> np.nd
         if pc.any(pc.match_substring(cells, ".")).as_py():
             return None
         cells = pc.replace_substring(cells, ",", ".")
-    elif not any("." in cell for cell in sure) and mark_elsewhere() != ".":
+    elif not any("." in cell for cell in sure) and holds(cells, "[.]") and mark_elsewhere() != ".":
         return None
     try:
         return _floats(cells)
@@ -108,12 +134,16 @@ def _plainly(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> np.nd
 
 
 def _floats(cells: pa.Array) -> np.ndarray:
-    return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+    chunks = pa.chunked_array(pc.cast(cells, pa.float64())).chunks
+    return np.concatenate([np.empty(0), *(chunk.to_numpy(zero_copy_only=False) for chunk in chunks)])
 
 
 def _respelled(cells: pa.Array) -> pa.Array:
     cells = pc.utf8_trim_whitespace(cells)
-    if pc.any(pc.match_substring_regex(cells, "[^ -~]|[ ']")).as_py():
+    if holds(cells, "[^ -~]|[ ']"):
+        cells = pc.if_else(
+            pc.match_substring_regex(cells, "[０-９]"), pc.utf8_normalize(cells, "NFKC"), cells
+        )
         for pattern, replacement in _RESPELLINGS:
             cells = pc.replace_substring_regex(cells, pattern, replacement)
     return cells

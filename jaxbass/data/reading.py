@@ -14,13 +14,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxbass.data.cells import with_tidy_names
+from jaxbass.data.bulk import long_text
+from jaxbass.data.cells import all_whole, with_tidy_names
 from jaxbass.data.grid import Grid, text_grid, workbook_grid
-from jaxbass.data.header import find_header
+from jaxbass.data.header import Header, find_header
 from jaxbass.data.limits import enforce, enforce_shape
 from jaxbass.data.locate import PathLike
 from jaxbass.data.names import counted, folded
-from jaxbass.data.numerals import flags, is_missing, marks_shown, parse_numbers
+from jaxbass.data.numerals import PADDED, decimal_mark, holds, is_missing, parse_numbers
 from jaxbass.data.rows import data_rows, without_empty_rows
 from jaxbass.data.writing import FORMULA
 from jaxbass.errors import InputError
@@ -46,14 +47,7 @@ def read_table(path: PathLike, *, text: Iterable[str] = (), sheet: str | None = 
     {'run': ['007'], 'Area': [1.5]}
     """
     try:
-        raw = _contents(Path(path).expanduser())
-        if raw.startswith(b"PAR1"):
-            return _parquet_table(raw)
-        if raw.startswith(b"\xd0\xcf\x11\xe0"):
-            raise InputError("it is an old or password-protected Excel file. Save it as xlsx or CSV.")
-        grid = workbook_grid(raw, sheet) if raw.startswith(b"PK\x03\x04") else text_grid(raw)
-        del raw
-        return _typed_table(without_empty_rows(grid), {folded(name) for name in text}, Path(path).name)
+        return _parsed(Path(path).expanduser(), {folded(name) for name in text}, sheet)
     except InputError as error:
         raise InputError(f"Cannot read {path}: {error}") from None
     except (OSError, KeyError, *_DAMAGE) as error:
@@ -61,10 +55,26 @@ def read_table(path: PathLike, *, text: Iterable[str] = (), sheet: str | None = 
             getattr(error, "strerror", None) or f"it is damaged, cut short or not a table ({error!s:.100})"
         )
         raise InputError(f"Cannot read {path}: {cause}.") from error
+    finally:
+        pa.default_memory_pool().release_unused()  # Arrow would keep the memory that the text took
+
+
+def _parsed(path: Path, text: set[str], sheet: str | None) -> pd.DataFrame:
+    enforce("bytes", path.stat().st_size, "it")
+    parts = long_text(path, lambda name: folded(name) in text or bool(_NAMING.fullmatch(folded(name))))
+    if parts is None:
+        raw = _contents(path)
+        if raw.startswith(b"PAR1"):
+            return _parquet_table(raw)
+        if raw.startswith(b"\xd0\xcf\x11\xe0"):
+            raise InputError("it is an old or password-protected Excel file. Save it as xlsx or CSV.")
+        grid = workbook_grid(raw, sheet) if raw.startswith(b"PK\x03\x04") else text_grid(raw)
+        del raw  # before the numbers need their memory
+        parts = find_header(without_empty_rows(grid))
+    return _typed_table(*parts, text, path.name)
 
 
 def _contents(path: Path) -> bytes:
-    enforce("bytes", path.stat().st_size, "it")
     raw = path.read_bytes()
     if not raw.startswith(b"\x1f\x8b"):
         return raw
@@ -86,12 +96,9 @@ def _parquet_table(raw: bytes) -> pd.DataFrame:
     return with_tidy_names(table.reset_index(drop=not any(table.index.names)), "it")
 
 
-def _typed_table(grid: Grid, text: set[str], file: str) -> pd.DataFrame:
-    if not len(grid):
-        raise InputError("it is empty.")
-    header = find_header(grid)
-    body, notes = data_rows(grid, header)
-    mark = cache(lambda: _decimal_mark(body))
+def _typed_table(header: Header, below: Grid, text: set[str], file: str) -> pd.DataFrame:
+    body, notes = data_rows(header, below)
+    mark = cache(lambda: body.mark or decimal_mark(body.cells.columns, body.delimiter))
     columns: dict[str, np.ndarray | pd.Series] = {}
     units, places = {}, {}
     for place, (name, cells) in enumerate(zip(header.names, body.cells.columns, strict=True)):
@@ -100,30 +107,17 @@ def _typed_table(grid: Grid, text: set[str], file: str) -> pd.DataFrame:
         name = re.sub(f"^'({FORMULA})", r"\1", name) or f"Unnamed: {place}"
         if name in places and not cells.equals(body.cells[places[name]]):
             raise InputError(
-                f"columns {places[name] + 1} and {place + 1} of line {grid.lines[header.row]:,} are both named "
-                f"{name!r}. Rename or remove one."
+                f"columns {places[name] + 1} and {place + 1} of line {header.rows.lines[0]:,} are both "
+                f"named {name!r}. Rename or remove one."
             )
         places[name], units[name] = place, header.units[place]
         columns[name] = (
             _words(cells) if folded(name) in text else _typed(name, cells, body.lines, mark, notes)
         )
-    table = pd.DataFrame(columns)
+    table = pd.DataFrame(columns, copy=len(columns) > 50)  # pandas wants only a wide table in one block
     table.attrs["notes"] = [f"{file}: {note}" for note in notes]
     table.attrs["units"] = {name: unit for name, unit in units.items() if unit}
     return table
-
-
-def _decimal_mark(body: Grid) -> str | None:
-    """The mark that the file as a whole uses, or None if it does not show one."""
-    first = [column[:1000] for column in body.cells.columns]
-    chunks = pa.chunked_array([chunk for column in first for chunk in column.chunks], pa.string())
-    if not pc.any(pc.match_substring(chunks, ",")).as_py():
-        return "."
-    if shown := marks_shown(first):
-        return shown.pop() if len(shown) == 1 else None
-    if pc.any(pc.match_substring_regex(chunks, "^[^A-Za-z]*[0-9],[0-9]{3}")).as_py():
-        return "," if body.delimiter == ";" else None
-    return "."
 
 
 def _typed(
@@ -132,8 +126,10 @@ def _typed(
     """A column as numbers if most of it is, and as text otherwise."""
     values, doubtful = parse_numbers(cells, mark)
     unread = np.isnan(values)
+    if unread.all() and not is_missing(pc.unique(cells)).all():
+        return _words(cells)
     wordy = np.flatnonzero(unread)[~is_missing(cells.filter(unread))] if unread.any() else np.empty(0, int)
-    whole = not (values != np.rint(values))[~unread].any()
+    whole = all_whole(values)
     if len(wordy) > (~unread).sum() or _names_things(name, cells, whole):
         return _words(cells)
     if doubtful.any():
@@ -157,10 +153,8 @@ def _typed(
 def _names_things(name: str, cells: pa.ChunkedArray, whole: bool) -> bool:
     """Whether numbers are names, which must stay as typed: 007, or a run called 1.10 or 1E3."""
     if _NAMING.fullmatch(folded(name)):
-        return not flags(
-            pc.match_substring_regex(pc.drop_null(pc.unique(cells)), "^ *(0|[1-9][0-9]{0,14}) *$")
-        ).all()
-    return whole and flags(pc.match_substring_regex(pc.unique(cells), "^[ ']*0[0-9]+ *$")).any()
+        return holds(pc.unique(cells), "[^0-9 ]|^ *0[0-9]|[0-9]{16}")
+    return whole and cells.type == pa.string() and holds(pc.unique(cells), PADDED)
 
 
 def _words(cells: pa.ChunkedArray) -> pd.Series:

@@ -14,24 +14,36 @@ from jaxbass.errors import InputError
 
 _CENTRE = r"((grand|sub) ?)?(mean|average|avg|totals?|sum|count|mittelwert|summe|moyenne)"
 _STATISTIC = (
-    rf"({_CENTRE}|median|mode|s\.?d|(std?|standard)\.? ?(dev|deviation|err|error)?|sem?|cv|var|variance|range|n"
-    r"|(index of )?(min|max)(imum)?|skewness|kurtosis|number of \w+|[257][05]%)( values?)?[.:]?"
+    rf"({_CENTRE}|median|mode|s\.?d|(std?|standard)\.? ?(dev|deviation|err|error)?|sem?|cv|var|variance|n"
+    r"|range|(index of )?(min|max)(imum)?|skewness|kurtosis|number of \w+|[257][05]%)( values?)?[.:]?"
 )
 _FOOT_ROWS = 40
+LABEL_COLUMNS = 2  # a summary row is labelled in one of the first two
 
 
 def without_empty_rows(grid: Grid) -> Grid:
     """The rows that have something in them."""
     empty = np.ones(len(grid), dtype=bool)
-    for column in grid.cells.columns:
+    for column in _floats_first(grid.cells.columns):
         if empty.any():
-            empty &= ~flags(pc.not_equal(pc.utf8_trim(column, " \t\u00a0\x1a"), ""))
+            empty &= ~_shows(column, "[^ \t\u00a0\x1a]")
     return grid[~empty]
 
 
-def data_rows(grid: Grid, header: Header) -> tuple[Grid, list[str]]:
-    """The rows of data under `header`, and notes on the others."""
-    heading, body, notes = grid[header.row : header.first_data_row], grid[header.first_data_row :], []
+def _floats_first(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+    return sorted(columns, key=lambda column: column.type == pa.string())  # they are the quickest to check
+
+
+def _shows(column: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    """Which cells are floats, or text with this pattern in it."""
+    return flags(
+        pc.match_substring_regex(column, pattern) if column.type == pa.string() else column.is_valid()
+    )
+
+
+def data_rows(header: Header, body: Grid) -> tuple[Grid, list[str]]:
+    """Those of the rows under `header` that are data, and notes on the others."""
+    heading, notes = header.rows, []
     for kind, find in (
         ("repeated header", lambda body: _repeated_headers(body, heading)),
         ("summary row", _summaries),
@@ -51,9 +63,9 @@ def _repeated_headers(body: Grid, heading: Grid) -> np.ndarray:
     first = body[:1].rows()[0]
     numeric = [place for place, cell in enumerate(first) if is_number(cell)]
     wordy = np.full(len(body), bool(numeric))
-    for place in numeric:
+    for column in _floats_first([body.cells[place] for place in numeric]):
         if wordy.any():
-            wordy &= ~flags(pc.match_substring_regex(body.cells[place], r"^\W*[0-9]"))
+            wordy &= ~_shows(column, r"^\W*[0-9]")
     known = [[folded(cell) for cell in row] for row in heading.rows()]
     names = set(known[0]) - set(MISSING)
     for place, row in zip(np.flatnonzero(wordy), body[wordy].rows(), strict=True):
@@ -72,7 +84,8 @@ def _repeated_headers(body: Grid, heading: Grid) -> np.ndarray:
 
 def _summaries(body: Grid) -> np.ndarray:
     """Rows labelled Mean, SD and so on. A run may be called Max, so a mean or a total must be among them."""
-    for column in [column for column in body.cells.columns if column.null_count < len(body)][:2]:
+    filled = [column for column in body.cells.columns if column.null_count < len(body)]
+    for column in (column for column in filled[:LABEL_COLUMNS] if column.type == pa.string()):
         distinct = pc.drop_null(pc.unique(column))
         labels = distinct.filter(pc.match_substring_regex(distinct, rf"(?i)^\s*{_STATISTIC}\s*$"))
         if not any(re.fullmatch(rf"{_CENTRE}\b.*", folded(label)) for label in labels.to_pylist()):
@@ -121,6 +134,6 @@ def _refuse_long_rows(body: Grid, heading: Grid) -> None:
         beyond = Grid(body.cells.select(range(width, body.cells.num_columns)), body.lines, body.widths)
         if len(long := without_empty_rows(beyond)):
             raise InputError(
-                f"line {long.lines[0]:,} has {long.widths[0]} cells, but the header on line {heading.lines[0]:,} "
-                f"has {width}. Is a name missing, or is there a {body.delimiter!r} inside a value?"
+                f"line {long.lines[0]:,} has {long.widths[0]} cells, but the header on line "
+                f"{heading.lines[0]:,} has {width}. Is a name missing, or {body.delimiter!r} in a value?"
             )

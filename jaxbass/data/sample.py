@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbass.data.cells import as_labels, as_numbers, with_tidy_names
-from jaxbass.data.features import complete_rows
+from jaxbass.data.features import as_matrix, complete_rows
 from jaxbass.data.locate import list_files
 from jaxbass.data.names import Names, counted, listing
 from jaxbass.data.stacking import read_tables, stacked
@@ -79,7 +79,7 @@ def read_sample(
     complete, notes = complete_rows(columns)
     if not complete.any():
         raise InputError(f"No particle of the sample has a number for every feature: {notes[0]}")
-    particles = np.ascontiguousarray(np.array(list(columns.values())).T[complete])
+    particles = as_matrix(columns, complete)
     if check_units:
         _refuse_other_units(particles, guide)
     return particles, [*table.attrs.get("notes", []), *notes, *_mixed_runs(table)]
@@ -114,9 +114,7 @@ def _as_table(sample: Any, features: list[str]) -> pd.DataFrame:
 def _from_array(values: np.ndarray, features: list[str]) -> pd.DataFrame:
     table = values.reshape((-1, 1) if len(features) == 1 else (1, -1)) if values.ndim < 2 else values
     if table.shape[1:] != (len(features),):
-        raise ValueError(
-            f"its shape is {values.shape}, and the study has {counted(len(features), 'feature')} ({listing(features)})"
-        )
+        raise ValueError(f"its shape is {values.shape}, and the features are {listing(features)}")
     return pd.DataFrame(table, columns=features)
 
 
@@ -147,8 +145,8 @@ def _refuse_other_units(particles: np.ndarray, guide: FeatureGuide) -> None:
     ]
     if odd:
         raise InputError(
-            f"The sample seems to be in other units than the study: {listing(odd, 4)}. Convert it to the study's "
-            "units. If they are the same, it lies too far outside the study to be calibrated."
+            f"The sample seems to be in other units than the study: {listing(odd, 4)}. Convert it to the "
+            "study's units. If they are the same, it lies too far outside the study to be calibrated."
         )
 
 

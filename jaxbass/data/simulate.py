@@ -31,7 +31,7 @@ def simulate(
         runs: how many runs; 24 in every 76 have solid feed, and the rest solution.
         particles: a run's particles, as a count or a (fewest, most) range. By default 81 to 4,643.
         run_effect: scales how much runs differ beyond what their conditions explain. May be 0.
-        levels: puts each condition on this many levels, bounds included. By default the design fills the space.
+        levels: puts each condition on this many levels, bounds included. By default they fill the space.
         surfaces: fixes the true surfaces, and follows `seed` by default. Hold it and change `seed` for new
             runs of the same process.
         curves: adds each particle's outline (outline_00, ...) and texture profile (texture_00, ...).

@@ -43,7 +43,9 @@ def stacked(tables: dict[Path, pd.DataFrame]) -> pd.DataFrame:
         if len(table.columns) < len(columns):
             short[listing(repr(name) for name in columns if name not in table.columns)].append(file)
     notes += [f"No column {names} in: {listing(files, 4)}." for names, files in short.items()][:_MOST_NOTES]
-    whole = pd.concat(aligned.values(), ignore_index=True)
+    whole = (
+        pd.concat(aligned.values(), ignore_index=True) if len(aligned) > 1 else next(iter(aligned.values()))
+    )
     whole.attrs = {"notes": notes}
     return whole
 

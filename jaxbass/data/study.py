@@ -72,6 +72,9 @@ class Study:
         runs = Runs.of(table, self.run)
         self._read_design(table, runs, as_list(categorical))
         self._read_particles(table, runs, asked, choose=features is None)
+        self._keep(
+            sorted(runs.names, key=natural_order)
+        )  # so that the order of runs in a file changes nothing
 
     def _read_design(self, table: pd.DataFrame, runs: Runs, categorical: list[str]) -> None:
         declared = [match_name(name, self.conditions, "condition") for name in categorical]
@@ -120,11 +123,14 @@ class Study:
         names = [
             run if run in self.design.index else match_name(run, self.design.index, "run") for run in runs
         ]
-        places = self.design.index.get_indexer(names)
         part = copy.copy(self)
-        part.design = self.design.iloc[places]
-        part.particles = [self.particles[place] for place in places]
+        part._keep(names)
         return part
+
+    def _keep(self, runs: list[str]) -> None:
+        places = self.design.index.get_indexer(runs)
+        self.design = self.design.iloc[places]
+        self.particles = [self.particles[place] for place in places]
 
     def describe(self, brief: bool = False) -> str:
         """What was understood: runs, particles, conditions, features, and what was left out and why."""
