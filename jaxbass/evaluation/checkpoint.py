@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +32,14 @@ class Checkpoint:
         self._keys = {method: _digest([shared, method, options]) for method, options in plan.options.items()}
         make_folder(self.folder)
 
-    def load(self, task: Task) -> FoldResult | None:
-        """The task's saved result. One that is missing or damaged is simply run again."""
-        try:
-            return load(self._path(self.folder, task)) if self.folder else None
-        except InputError:
-            return None
+    def load(self, tasks: Iterable[Task]) -> dict[Task, FoldResult]:
+        """The results that were saved. One that is damaged is left out, and so is run again."""
+        saved = {}
+        if self.folder:
+            for task in tasks:
+                with suppress(InputError):
+                    saved[task] = load(self._path(self.folder, task))
+        return saved
 
     def saving(self, finished: Finished) -> Finished:
         """Pass results on, each once it is safely written."""

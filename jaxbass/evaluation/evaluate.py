@@ -14,12 +14,13 @@ from jaxbass.data.names import listing, match_name
 from jaxbass.data.study import Study
 from jaxbass.errors import InputError
 from jaxbass.evaluation.checkpoint import Checkpoint
+from jaxbass.evaluation.cluster import run_on_cluster
 from jaxbass.evaluation.folds import Groups, gaps_in_training, group_runs, make_folds
 from jaxbass.evaluation.methods import options_by_method
 from jaxbass.evaluation.plan import Alter, Plan, Task, check_count, held_out_samples
 from jaxbass.evaluation.result import Evaluation
 from jaxbass.evaluation.running import run_tasks
-from jaxbass.evaluation.slurm import Slurm, run_on_cluster
+from jaxbass.evaluation.slurm import Slurm
 from jaxbass.evaluation.tables import FoldResult, tabulate
 from jaxbass.models.posterior import check_level
 
@@ -126,7 +127,7 @@ def _complete(
     progress: bool,
 ) -> list[FoldResult]:
     """Every task's result: from the checkpoint where it is there, and otherwise by running it."""
-    results = {task: saved for task in tasks if (saved := checkpoint.load(task))}
+    results = checkpoint.load(tasks)
     left = [task for task in tasks if task not in results]
     if slurm is None:
         finished = checkpoint.saving(run_tasks(plan, left, device))
