@@ -15,7 +15,7 @@ BOUNDS = {
 }
 # How far a condition moves the traits' means, and their log SDs, from its middle to either bound.
 _ON_MEAN = np.array([0.9, 0.9, 0.0, 0.9, 0.38, 0.3, 0.03, 0.03, 0.12])
-_ON_SPREAD = np.array([0.1, 0.0, 0.0, 0.1, 0.0, 0.12, 0.01, 0.01, 0.22])
+_ON_SPREAD = np.array([0.1, 0.0, 0.0, 0.1, 0.0, 0.12, 0.01, 0.01, 0.16])
 _FEED_SHIFT = 0.7
 _RUN_SD_MEAN = 0.15
 _RUN_SD_SPREAD = 0.06
