@@ -171,3 +171,8 @@ def key_data(seed: int, *path: int) -> np.ndarray:
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
     return np.random.SeedSequence(seed, spawn_key=path).generate_state(2)
+
+
+def single_precision(arrays: Any) -> Any:
+    kinds = {"f": np.float32, "i": np.int32}
+    return jax.tree.map(lambda a: np.asarray(a, kinds.get(np.asarray(a).dtype.kind)), arrays)

@@ -1,5 +1,7 @@
 """The largest input that jaxbass takes. docs/data.md states the same figures."""
 
+from numbers import Integral
+
 from jaxbass.errors import InputError
 
 LIMITS = {
@@ -25,3 +27,9 @@ def enforce_shape(rows: int, columns: int, where: object) -> None:
     enforce("columns", columns, where)
     enforce("rows", rows, where)
     enforce("cells", rows * columns, where)
+
+
+def check_count(name: str, value: object, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)

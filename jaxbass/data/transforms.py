@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.special import ndtr, ndtri
 
 SCORE_KNOTS = 41
@@ -47,3 +48,63 @@ class NormalScores(NamedTuple):
         for feature, column in enumerate(values.T):
             result[feature] = np.interp(column, self.knots[feature], self.scores[feature])
         return result.T
+
+    def invert(self, scores: np.ndarray) -> np.ndarray:
+        return np.column_stack(
+            [np.interp(*row) for row in zip(scores.T, self.scores, self.knots, strict=True)]
+        )
+
+    def far_outside(self, values: np.ndarray) -> np.ndarray:
+        """Rows with a value over twice as far from the median as the outer knots are, on its longer side."""
+        low, median, high = self.knots[:, [0, SCORE_KNOTS // 2, -1]].T
+        reach = np.maximum(high - median, median - low)
+        return np.any(np.abs(values - median) > np.where(reach > 0, 2 * reach, np.inf), axis=1)
+
+
+class StandardScores(NamedTuple):
+    """Each feature less its mean, over its SD. A constant feature scores 0 whatever its value."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+
+    @classmethod
+    def of(cls, mean: np.ndarray, sd: np.ndarray) -> "StandardScores":
+        return cls(mean, np.where(sd > 1e-12 * np.abs(mean), sd, 0))
+
+    @classmethod
+    def fit(cls, runs: Sequence[np.ndarray]) -> "StandardScores":
+        values = pooled(runs, PARTICLES_FOR_QUANTILES)
+        return cls.of(values.mean(0), values.std(0))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.mean) / np.where(self.sd > 0, self.sd, np.inf)
+
+    def invert(self, scores: np.ndarray) -> np.ndarray:
+        return self.mean + scores * self.sd
+
+    def far_outside(self, values: np.ndarray) -> np.ndarray:
+        return np.zeros(len(values), bool)
+
+
+def principal_axes(covariance: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `most` axes [feature, axis] that have variance, the largest first, and their variances."""
+    size = len(covariance)
+    if min(size, most) <= 0:
+        return np.zeros((size, 0)), np.zeros(0)
+    variances, axes = eigh(covariance, subset_by_index=(max(0, size - most), size - 1))
+    return _leading(axes[:, ::-1], variances[::-1])
+
+
+def principal_axes_of(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same from centred rows, which is quicker where they are fewer than the columns."""
+    if len(rows) >= rows.shape[1]:
+        return principal_axes(rows.T @ rows / len(rows), most)
+    mixtures, variances = principal_axes(rows @ rows.T / len(rows), most)
+    return _leading(rows.T @ mixtures / np.sqrt(len(rows) * variances), variances)
+
+
+def _leading(axes: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    # An eigenvector's sign is arbitrary; fixing it keeps a seed's draws the same across machines and units.
+    signs = np.where(np.cos(np.arange(len(axes))) @ axes < 0, -1, 1)
+    keep = variances > 1e-11 * variances.max(initial=0)
+    return (axes * signs)[:, keep], variances[keep]

@@ -42,7 +42,7 @@ def basis(terms: Terms, x: Array, form: Form) -> Array:
     for k in range(terms.input.shape[-1]):
         values = x.at[terms.input[..., k]].get(mode="promise_in_bounds", wrap_negative_indices=False)
         line = slope[..., k, :] * values + offset[..., k, :]
-        factor = jnp.where(line < floor[..., k, :], 0, line) ** form.degree
+        factor = jnp.maximum(line, floor[..., k, :]) ** form.degree
         if form.categorical:
             subset = terms.subset[..., k, None]
             factor = jnp.where(subset > 0, ((subset >> values.astype(jnp.int32)) & 1).astype(x.dtype), factor)

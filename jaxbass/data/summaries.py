@@ -1,0 +1,113 @@
+"""A run's summaries: where its particles lie, how they spread, and how they lean."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbass.data.transforms import principal_axes, principal_axes_of
+
+MOST_MEANS = 10
+MOST_MEANS_OF_ROWS = 20
+SPREAD_AXES = 10
+MOST_SPREADS = 6
+MOST_AXES_FOR_SKEW = 4
+RUNS_A_SUMMARY = 3
+# A direction is kept where runs differ along it by this many times their sampling variance.
+SIGNAL_TO_NOISE = 2.5
+SPREAD_FLOOR = 0.02
+
+
+class Moments(NamedTuple):
+    """Of one or more sets of particles, in a frame's coordinates."""
+
+    mean: np.ndarray  # [..., axis]
+    spread: np.ndarray  # [..., SPREAD_AXES²]: the matrix logarithm of the leading axes' covariance
+    skew: np.ndarray  # [..., axis], where axes are few
+    minor_scatter: np.ndarray  # [...]: mean variance along the other axes
+
+    @classmethod
+    def of(cls, particles: np.ndarray) -> "Moments":
+        """From [..., particle, axis]. Each is on about the same scale for any number of particles."""
+        count, axes = particles.shape[-2:]
+        mean = particles.mean(-2, dtype=float)
+        offsets = particles - mean[..., None, :].astype(particles.dtype)
+        major, minor, dof = offsets[..., :SPREAD_AXES], offsets[..., SPREAD_AXES:], max(1, count - 1)
+        minor_scatter = np.einsum("...ij,...ij->...", minor, minor) / dof / max(1, minor.shape[-1])
+        skew = mean[..., :0]
+        if axes <= MOST_AXES_FOR_SKEW:
+            # Few particles say little of their own SD, so it is drawn toward the frame's, which is 1.
+            sd = np.sqrt((np.sum(offsets**2, -2, keepdims=True) + 2) / (dof + 2))
+            skew = np.mean(np.clip(offsets / sd, -2.5, 2.5) ** 3, -2, dtype=float)
+        return cls(mean, _log_covariance((major.mT @ major).astype(float), count - 1), skew, minor_scatter)
+
+    @classmethod
+    def of_runs(cls, runs: Sequence[np.ndarray]) -> "Moments":
+        return cls(*map(np.array, zip(*map(cls.of, runs), strict=True)))
+
+
+def _log_covariance(scatter: np.ndarray, dof: int) -> np.ndarray:
+    """Few particles are shrunk toward the identity before the logarithm, and scaled back after it."""
+    size = scatter.shape[-1]
+    flat = (*scatter.shape[:-2], size * size)
+    if dof == 0:
+        return np.zeros(flat)
+    trust = min(1, dof / (4 * size))
+    variances, axes = np.linalg.eigh(scatter * trust / dof + (1 - trust + SPREAD_FLOOR) * np.eye(size))
+    logs = (np.log(variances) - np.log1p(SPREAD_FLOOR)) / trust + trust * (size + 1) / (2 * dof)
+    return ((axes * logs[..., None, :]) @ axes.mT).reshape(flat)
+
+
+class Summaries(NamedTuple):
+    """The few directions of the moments along which a study's runs differ."""
+
+    mean_centre: np.ndarray
+    mean_axes: np.ndarray
+    spread_centre: np.ndarray
+    spread_axes: np.ndarray
+    skews: int
+
+    @classmethod
+    def fit(cls, moments: Moments, counts: np.ndarray, components: int | None) -> "Summaries":
+        budget = max(2, len(counts) // RUNS_A_SUMMARY)
+        centres = moments.mean.mean(0), moments.spread.mean(0)
+        if np.median(counts) < 2:
+            # The frame's axes are already the principal ones.
+            kept = min(components or min(budget, MOST_MEANS_OF_ROWS), len(counts) - 1)
+            return cls(
+                centres[0], np.eye(len(centres[0]))[:, :kept], centres[1], np.zeros((len(centres[1]), 0)), 0
+            )
+        # Small runs count for less, or their sampling noise would choose the axes.
+        weights = 1 / (1 / counts + 1 / np.median(counts))
+        weights /= weights.sum()
+        noise = weights @ (1 / counts)
+        offsets = (moments.mean - centres[0]) * np.sqrt(weights)[:, None]
+        mean_axes, variances = principal_axes(offsets.T @ offsets, components or MOST_MEANS)
+        if components is None:
+            clear = np.sum(variances > SIGNAL_TO_NOISE * noise)
+            mean_axes = mean_axes[:, : np.clip(clear, 1, max(1, budget * 2 // 3))]
+        room = max(0, budget - mean_axes.shape[1])
+        offsets = (moments.spread - centres[1]) * np.sqrt(weights * len(counts))[:, None]
+        spread_axes = principal_axes_of(offsets, min(MOST_SPREADS, room))[0]
+        skews = min(moments.skew.shape[1], room - spread_axes.shape[1])
+        return cls(centres[0], mean_axes, centres[1], spread_axes, skews)
+
+    @property
+    def names(self) -> list[str]:
+        parts = {"mean": self.mean_axes.shape[1], "spread": self.spread_axes.shape[1], "skew": self.skews}
+        return [f"{kind} {k + 1}" for kind, count in parts.items() for k in range(count)]
+
+    def __call__(self, moments: Moments) -> np.ndarray:
+        means = (moments.mean - self.mean_centre) @ self.mean_axes
+        spreads = (moments.spread - self.spread_centre) @ self.spread_axes
+        return np.concatenate([means, spreads, moments.skew[..., : self.skews]], axis=-1)
+
+    def remainders(self, moments: Moments) -> np.ndarray:
+        """[..., 3]: how much of the mean, of the spread and of the minor axes the summaries leave out."""
+
+        def outside(offsets: np.ndarray, axes: np.ndarray) -> np.ndarray:
+            return np.sum((offsets - offsets @ axes @ axes.T) ** 2, -1)
+
+        mean = outside(moments.mean - self.mean_centre, self.mean_axes)
+        spread = outside(moments.spread - self.spread_centre, self.spread_axes)
+        return np.stack([mean, spread, moments.minor_scatter], axis=-1)

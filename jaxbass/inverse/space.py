@@ -1,0 +1,79 @@
+"""The conditions that a sampler explores, and their prior, on arrays of shape [condition, point]."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.custom_batching import custom_vmap
+from jax.scipy.special import ndtri
+
+WIDEST_SCORE = 6.0
+SCORES = np.linspace(-WIDEST_SCORE, WIDEST_SCORE, 1025)
+
+
+class Space(NamedTuple):
+    """Each unknown condition is a rising function of a normal score, and the scores are jointly normal.
+
+    `quantiles` tabulates that function at `SCORES`. Where every prior is uniform it may hold just the two
+    ends, which for a categorical condition are 0 and its number of levels.
+    """
+
+    known: Any  # [condition]
+    row: Any  # [condition]: its place among the unknown ones, or −1
+    discrete: Any  # [unknown]
+    quantiles: Any  # [unknown, score]
+    log_density: Any  # [unknown, score]
+    mean: Any  # [unknown]
+    root: Any  # [unknown, unknown]: lower-triangular root of the scores' covariance
+
+
+def at_scores(space: Space, scores: Array) -> Array:
+    return _look_up(space.quantiles, space.discrete, scores)
+
+
+def at_ranks(space: Space, ranks: Array) -> tuple[Array, Array]:
+    """The values that lie these shares of the way through their priors, and the log prior density there."""
+    if space.quantiles.shape[1] > 2:
+        scores = ndtri(jnp.clip(ranks, 1e-7, 1 - 1e-7))
+        return at_scores(space, scores), _look_up(space.log_density, space.discrete, scores).sum(0)
+    low, high = space.quantiles[:, :1], space.quantiles[:, 1:]
+    values = low + ranks * (high - low)
+    levels = jnp.minimum(jnp.floor(values), high - 1)
+    return jnp.where(space.discrete[:, None], levels, values), jnp.zeros(ranks.shape[1], ranks.dtype)
+
+
+def with_known(space: Space, values: Array) -> Array:
+    return jnp.where(space.row[:, None] < 0, space.known[:, None], values[space.row])
+
+
+def _look_up(table: Array, discrete: Array, scores: Array) -> Array:
+    cells = table.shape[1] - 1
+    place = jnp.clip((scores / WIDEST_SCORE + 1) * cells / 2, 0, cells - 0.01)
+    cell = place.astype(jnp.int32)
+    below, above = (jnp.take_along_axis(table, cell + k, axis=1, mode="clip") for k in (0, 1))
+    part = place - cell
+    return below + jnp.where(discrete[:, None], jnp.round(part), part) * (above - below)
+
+
+def pointwise(function: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Array]:
+    """`function(shared, points)`, whose points run along the last axis, as a function of one point.
+
+    blackjax maps its kernels over single points. Under that `vmap` this calls `function` once on them all,
+    which keeps the points on the axis that the processor's vector lanes run along.
+    """
+
+    @custom_vmap
+    def one(shared: Any, point: Any) -> Array:
+        return function(shared, jax.tree.map(lambda leaf: leaf[..., None], point))[0]
+
+    @one.def_vmap
+    def many(size: int, batched: Any, shared: Any, points: Any) -> tuple[Array, bool]:
+        if any(jax.tree.leaves(batched[0])) or not all(jax.tree.leaves(batched[1])):
+            axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(batched))
+            return jax.vmap(one.fun, axes)(shared, points), True
+        return function(shared, jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), points)), True
+
+    return one

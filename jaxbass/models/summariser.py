@@ -1,0 +1,129 @@
+"""From particles to the summaries that the joint method models, and how noisy a sample's are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr
+
+from jaxbass import runtime
+from jaxbass.data.frame import Frame
+from jaxbass.data.resampling import MOST_KEPT_A_RUN, Reserve, SamplingModel
+from jaxbass.data.summaries import Moments, Summaries
+from jaxbass.models.forward import Runs, linear_residuals
+
+LARGEST_SAMPLING_SHARE = 0.9
+
+
+@dataclass(eq=False)
+class Summariser:
+    """From particles to scaled summaries, as learned from the training runs."""
+
+    frame: Frame
+    summaries: Summaries
+    centre: np.ndarray
+    scale: np.ndarray
+    reserve: Reserve | None  # None for one row a run
+    typical_count: float  # the particles in a run of weight 1
+    remainders: np.ndarray  # [run, 3]: what a new run's would be, for one row a run
+
+    @classmethod
+    def fit(
+        cls, particles: Sequence[np.ndarray], runs: Runs, components: int | None, size: int | None
+    ) -> tuple["Summariser", Runs]:
+        """Also `runs`, with its summaries and weights filled in."""
+        many = np.median([len(run) for run in particles]) >= 2
+        frame = Frame.of_particles(particles, size) if many else Frame.of_rows(particles)
+        coordinates, tame = zip(*map(frame, particles), strict=True)
+        counts, moments = np.array([len(run) for run in coordinates]), Moments.of_runs(coordinates)
+        summaries = Summaries.fit(moments, counts, components)
+        y = summaries(moments)
+        runs = runs._replace(y=y - y.mean(0), weights=np.ones(len(y)))
+        reserve, remainders = None, summaries.remainders(moments)
+        if many:
+            sizes = (
+                None if size is None else [run[kept, size] for run, kept in zip(particles, tame, strict=True)]
+            )
+            reserve = Reserve.of(coordinates, sizes, summaries)
+            runs = runs._replace(weights=_weights(runs, counts, reserve, summaries))
+        else:
+            # A run helps to place the axes, and so lies nearer to them than a new one would.
+            leverage = np.sum(runs.y**2 / np.sum(runs.y**2, 0), 1) + 1 / len(y)
+            remainders = remainders * [1, 0, 0] / np.maximum(1 - leverage, 0.1)[:, None] ** 2
+        scale = _residual_sd(runs)
+        summariser = cls(
+            frame, summaries, y.mean(0), scale, reserve, 1 / np.mean(runs.weights / counts), remainders
+        )
+        return summariser, runs._replace(y=runs.y / scale)
+
+    def observe(self, sample: np.ndarray, shifted: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Observation":
+        """`shifted` holds the sample moved up and down by each feature's measurement error."""
+        coordinates, tame = self.frame(sample)
+        moments, count, outputs = Moments.of(coordinates), len(coordinates), len(self.scale)
+        sizes = None if self.frame.size is None else sample[tame, self.frame.size]
+        noise = SamplingModel(
+            np.zeros(outputs), np.ones(outputs), np.zeros((outputs, outputs)), self.remainders[:, None]
+        )
+        if self.reserve is not None:
+            noise = self.reserve.sampling_model(self.summaries, count, sizes)
+        # The emulator's own covariance already holds the sampling noise of a typical run.
+        counted = count if sizes is None else min(count, MOST_KEPT_A_RUN)
+        covariance = noise.covariance * max(0, 1 - counted / self.typical_count)
+        for pair in shifted:
+            up, down = (self.summaries(Moments.of(self.frame.coordinates(moved))) for moved in pair)
+            covariance = covariance + np.outer(up - down, up - down) / 4
+        values = (self.summaries(moments) - noise.offset - noise.slope * self.centre) / self.scale
+        remainder_p = _remainder_p(self.summaries.remainders(moments), noise.remainders)
+        return Observation(
+            values,
+            noise.slope,
+            covariance / np.outer(self.scale, self.scale),
+            remainder_p,
+            len(sample) - count,
+        )
+
+    def typical_scores(self) -> tuple[np.ndarray, np.ndarray]:
+        """A run's mean scores as centre [feature] + scaled summaries @ loadings [summary, feature]."""
+        axes = self.summaries.mean_axes
+        loadings = runtime.pad(axes.T @ self.frame.loadings, len(self.scale))
+        centre = self.frame.centre + self.summaries.mean_centre @ self.frame.loadings + self.centre @ loadings
+        return centre, self.scale[:, None] * loadings
+
+
+class Observation(NamedTuple):
+    """values = slope · (the run's scaled summaries) + N(0, covariance)."""
+
+    values: np.ndarray
+    slope: np.ndarray
+    covariance: np.ndarray
+    remainder_p: float
+    wild: int
+
+
+def _residual_sd(runs: Runs) -> np.ndarray:
+    residuals, dof = linear_residuals(runs)
+    return np.maximum(np.sqrt(np.sum(residuals**2, 0) / dof), 1e-4 * runs.y.std(0) + 1e-12)
+
+
+def _weights(runs: Runs, counts: np.ndarray, reserve: Reserve, summaries: Summaries) -> np.ndarray:
+    """One scalar a run stands in for Σ + W/n, by the share of the residual variance that is sampling noise."""
+    if counts.min() == counts.max():
+        return np.ones(len(counts))
+    pilot = int(min(np.median(counts), 64))
+    sampling = np.diag(reserve.sampling_model(summaries, pilot).covariance) * pilot * np.mean(1 / counts)
+    share = np.mean(np.minimum(sampling / _residual_sd(runs) ** 2, LARGEST_SAMPLING_SHARE))
+    weights = 1 / (1 - share + share / counts / np.mean(1 / counts))
+    return weights / weights.mean()
+
+
+def _remainder_p(found: np.ndarray, usual: np.ndarray) -> float:
+    """The chance that a run of the study leaves as much unsummarised, in the worst of the respects checked."""
+    checked = usual.min((0, 1)) > 1e-12
+    if not checked.any():
+        return 1.0
+    runs, logs = len(usual), np.log(usual[..., checked]).reshape(-1, checked.sum())
+    excess = (np.log(found[checked] + 1e-300) - logs.mean(0)) / (
+        logs.std(0, ddof=1) * np.sqrt(1 + 1 / runs) + 0.02
+    )
+    return float(min(1, checked.sum() * stdtr(min(runs - 1, 20), -excess.max())))
