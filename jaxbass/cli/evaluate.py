@@ -16,6 +16,7 @@ from jaxbass.cli.options import (
     out_option,
     running_options,
     slurm_options,
+    steps_option,
     study_options,
     taken,
     training_options,
@@ -69,7 +70,7 @@ def evaluate(out: Path, **options: Any) -> None:
 @click.option("--folds", type=COUNT, default=8, show_default=True, metavar="K", help="Folds of runs.")
 @list_option("--method", "The methods to compare.  [default: joint,particle]", "METHODS")
 @training_options
-@click.option("--steps", type=COUNT, metavar="N", help="Steps of the calibration sampler, with warm-up.")
+@steps_option
 @running_options
 def demo(out: Path, runs: int, particles: int, method: list[str] | None, **options: Any) -> None:
     """Compare both methods on a simulated study."""

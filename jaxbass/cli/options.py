@@ -70,6 +70,10 @@ training_options = _together(
     ),
 )
 
+steps_option = click.option(
+    "--steps", type=COUNT, metavar="N", help="Steps of each particle's chain, with warm-up."
+)
+
 calibration_options = _together(
     list_option("--bounds", "The range to search, as x1=0:1.", "NAME=LOW:HIGH"),
     list_option(
@@ -78,8 +82,12 @@ calibration_options = _together(
         "for levels, as feed=solid:0.7,solution:0.3.",
         "NAME=PRIOR",
     ),
-    list_option("--error", "The SD of measurement error: one for all features, or as area=0.5.", "[NAME=]SD"),
-    click.option("--steps", type=COUNT, metavar="N", help="Steps of the calibration sampler, with warm-up."),
+    list_option(
+        "--error",
+        "The SD of an error that the sample's measurements share: one for all, or as area=0.5.",
+        "[NAME=]SD",
+    ),
+    steps_option,
     click.option(
         "--level",
         type=click.FloatRange(0, 1, min_open=True, max_open=True),

@@ -83,10 +83,7 @@ def _checks(diagnostics: dict) -> tuple[list[str], list[str]]:
             "Do not rely on the estimates or their intervals."
         )
     if pd.notna(diagnostics.get("converged")) and not diagnostics["converged"]:
-        warnings.append(
-            "The sampler did not converge, so the estimates and intervals may be wrong. "
-            "Calibrate again with more steps."
-        )
+        warnings.append("The sampler did not converge, so the estimates and intervals may be wrong.")
     return warnings, sentences
 
 

@@ -32,7 +32,7 @@ def evaluation_answer(result: Evaluation) -> Answer:
         warnings += _narrow_intervals(method, rows, level, runs)
     for method, rows in diagnostics.groupby("method", sort=False):
         if stuck := _failed(rows, "converged"):
-            warnings.append(f"Method {method}: the sampler did not converge for {stuck}. Give it more steps.")
+            warnings.append(f"Method {method}: the sampler did not converge for {stuck}.")
         if unlike := _failed(rows, "resembles_study"):
             many = rows["resembles_study"].eq(False).sum() > MANY_UNLIKE_RUNS * len(rows)
             sentence = f"Method {method}: {unlike} did not resemble the rest of the study."
