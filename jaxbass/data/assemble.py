@@ -12,7 +12,7 @@ from jaxbass.data.features import Curves, as_list
 from jaxbass.data.limits import enforce
 from jaxbass.data.locate import PathLike, Source, list_files, stem
 from jaxbass.data.matching import RunNames, runs_by_path
-from jaxbass.data.names import Names, folded, listing
+from jaxbass.data.names import Names, folded, listing, tidy
 from jaxbass.data.reading import read_table
 from jaxbass.data.stacking import read_tables, stacked
 from jaxbass.data.study import Study
@@ -128,7 +128,7 @@ def _design(sheet: pd.DataFrame, run: str, conditions: list[str], elsewhere: Nam
 
 
 def _refuse_unmatched(where: str, idle: list[str], strays: list[Path], strangers: list[str]) -> None:
-    problems = {
+    problems: dict[str, list] = {
         "Runs in the sheet with no particles": idle,
         "Files that match no run": strays,
         "Runs in the particle files but not in the sheet": strangers,
@@ -146,6 +146,6 @@ def _refuse_disagreement(where: str, runs: pd.Series, planned: pd.Series, record
     for run, in_sheet, in_file in pairs[~close].itertuples(index=False):
         if folded(in_sheet) != folded(in_file):
             raise InputError(
-                f"{where} gives {planned.name!r} as {in_sheet} for run {run}, but that run's particles have "
-                f"{in_file}. Correct one, or rename one if they are different things."
+                f"{where} gives {planned.name!r} as {tidy(in_sheet)} for run {run}, but that run's "
+                f"particles have {tidy(in_file)}. Correct one, or rename one if they are different things."
             )

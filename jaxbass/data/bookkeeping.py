@@ -24,7 +24,7 @@ _POSITION = re.compile(
     f"[xy]m|b[xy]|feret ?[xy]|(.* )?{_AXIS} ?{_PLACE}|(.* )?{_PLACE}( of)?( ?(gravity|mass))? ?{_AXIS}"
     r"|(.* )?location .*|(.* )?centroid( weighted| local)*( \d)?|position|(com|cog|cm) [xyz]"
     rf"|(.* )?(bbox|bounding ?(box|rect|rectangle))( (min|max)(imum)?)? ?({_AXIS}|left|top|right|bottom|\d)"
-    r"( (min|max|\d))?"
+    r"( ?(min|max|\d))?"
 )
 # Names that mean a position only beside their partner: a lone y is as likely a response.
 _PAIRS = [("x", "y"), ("cx", "cy"), ("xc", "yc"), ("left", "top"), ("right", "bottom"), ("row", "col")]

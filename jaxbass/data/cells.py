@@ -12,7 +12,7 @@ from jaxbass.errors import InputError
 
 def with_tidy_names(table: pd.DataFrame, where: str) -> pd.DataFrame:
     """The same table, within the limits, and with column names that are distinct text."""
-    enforce_shape(*table.shape, where)
+    enforce_shape(len(table), len(table.columns), where)
     names = pd.Index([tidy(name) for name in table.columns])
     if names.has_duplicates:
         repeated = listing(map(repr, names[names.duplicated()].unique()))

@@ -86,11 +86,16 @@ def text_grid(raw: bytes) -> Grid:
 
 
 def _delimiter(head: list[str]) -> str:
-    sample = "\n".join(line[:300].rstrip("\n") for line in head[:: 1 + len(head) // 12])
-    spaced = [" "] * (len(last := head[-1].split()) > 1 and any(map(is_number, last)))
-    delimiters = [mark for mark in ",;\t|" if mark in sample] or spaced
-    dialect = clevercsv.Detector().detect(sample, delimiters or [","], method="consistency")
-    return (dialect and dialect.delimiter) or next(iter(delimiters), ",")
+    lines = [line[:300].rstrip("\n") for line in head[:: 1 + len(head) // 12]]
+    last = head[-1].split()
+    # Commas also stand inside numbers and names, so they give way to a mark that is on every line.
+    delimiters = (
+        [mark for mark in ";\t" if all(mark in line.strip() for line in lines)]
+        or [mark for mark in ",;\t|" if any(mark in line for line in lines)]
+        or [" " if last[1:] and any(map(is_number, last)) else ","]
+    )
+    dialect = clevercsv.Detector().detect("\n".join(lines), delimiters, method="consistency")
+    return (dialect and dialect.delimiter) or delimiters[0]
 
 
 def _split(raw: bytes, encoding: str, delimiter: str, width: int, block: int) -> Grid:

@@ -58,7 +58,7 @@ def _header_row(rows: list[Row], numeric: list[bool]) -> int | None:
         cells = {
             cell for cell, below in zip(rows[place], columns, strict=True) if below and cell not in below
         }
-        return sum(map(_is_name, cells))
+        return sum(map(_is_name, cells)) + ("run" in map(folded, cells))
 
     above = [place for place in range(first) if filled[place] >= widest / 2]
     best = max(reversed(above), key=names_in, default=None)
@@ -78,15 +78,16 @@ def _names_with_numbers(row: Row, data: list[Row]) -> bool:
 
 
 def _is_units(row: Row, data: list[Row]) -> bool:
-    """Whether a row under the header has units, or other words and no number, where the data have numbers."""
+    """Whether a row under the header has units, or words only where the data have numbers."""
+    numeric = [any(is_number(below[place]) for below in data[:3]) for place in range(len(row))]
     units = [bool(_UNIT.fullmatch(folded(cell))) for cell in row if cell and not is_number(cell)]
-    cells = [cell for place, cell in enumerate(row) if any(is_number(below[place]) for below in data[:3])]
+    cells = [cell for cell, is_numeric in zip(row, numeric, strict=True) if is_numeric]
     if units and all(units) and (len(units) > 1 or "1" not in row):
         cells = [cell for cell in cells if cell != "1"]  # the unit of a ratio
         return bool(cells) and not any(map(is_number, cells))
-    return any(folded(cell) not in MISSING for cell in cells) and not re.search(
-        r"(^| )[+-]?[0-9]", " ".join(cells)
-    )
+    words = [cell for cell in cells if folded(cell) not in MISSING]
+    labelled = any(_is_name(cell) for cell, is_numeric in zip(row, numeric, strict=True) if not is_numeric)
+    return len(words) > labelled and not re.search(r"(^| )[+-]?\d", " ".join(words))
 
 
 def _is_name(cell: str) -> bool:
@@ -103,9 +104,8 @@ def _distinct(names: Row, above: Row, units: Row) -> Row:
     """Tell repeated names apart by the group named above them, or by their units."""
     repeated = {name for name, uses in Counter(names).items() if name and uses > 1}
     if repeated and sum(map(bool, above)) > 1:
-        groups = accumulate(
-            above, lambda left, cell: cell or left
-        )  # a merged cell fills only its first column
+        # A merged cell fills only its first column.
+        groups: Row = list(accumulate(above, lambda left, cell: cell or str(left)))
         return [
             f"{tidy(group)}_{name}" if group and name else name
             for group, name in zip(groups, names, strict=True)

@@ -35,6 +35,8 @@ _WHOLE = {mark: f"([0-9]+|[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+)" for mark, ot
 _NUMBER = {
     mark: f"[+-]?({_WHOLE[mark]}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9]+)?%?" for mark in _OTHER
 }
+_EITHER = f"({'|'.join(GROUPED.values())})$"
+_SURE = re.compile(f" *(?!{_EITHER})-?[0-9]+([.,])[0-9]+")
 _ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
 # A typeset minus; spaces or apostrophes between thousands; the apostrophe of a number stored as text.
 _RESPELLINGS = [
@@ -100,7 +102,7 @@ def parse_numbers(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> 
     coded = pa.chunked_array(pc.fill_null(cells, "")).combine_chunks().dictionary_encode()
     distinct = _respelled(coded.dictionary)
     readable = _readable(distinct)
-    either = flags(pc.match_substring_regex(distinct, f"^({'|'.join(GROUPED.values())})$"))
+    either = flags(pc.match_substring_regex(distinct, f"^{_EITHER}"))
     shown = _marks(readable)
     mark = next(iter(shown)) if len(shown) == 1 else None if shown or not either.any() else mark_elsewhere()
     values = np.full(len(distinct), np.nan)
@@ -114,15 +116,15 @@ def _plainly(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> np.nd
     """The fast path: a column that Arrow reads as it stands, or once its decimal commas are points."""
     if cells.type == pa.float64():
         return _floats(cells)
-    first = [cell for cell in cells[:20].to_pylist() if cell and is_number(cell.strip())]
-    sure = [cell for cell in first if not any(re.fullmatch(each, cell.strip()) for each in GROUPED.values())]
-    if not first:
+    first = [cell for cell in cells[:20].to_pylist() if cell]
+    if not any(is_number(cell.strip()) for cell in first):
         return None
-    if any("," in cell for cell in sure):
+    shown = next((found[2] for cell in first if (found := _SURE.fullmatch(cell))), None)
+    if shown == ",":
         if pc.any(pc.match_substring(cells, ".")).as_py():
             return None
         cells = pc.replace_substring(cells, ",", ".")
-    elif not any("." in cell for cell in sure) and holds(cells, "[.]") and mark_elsewhere() != ".":
+    elif shown is None and holds(cells, "[.]") and mark_elsewhere() != ".":
         return None
     try:
         return _floats(cells)
@@ -154,7 +156,9 @@ def _readable(cells: pa.Array) -> dict[str, np.ndarray]:
 
 
 def _marks(readable: dict[str, np.ndarray]) -> set[str]:
-    return {mark for mark, other in _OTHER.items() if (readable[mark] & ~readable[other]).any()}
+    """The decimal marks that cells show beyond doubt, a rare slip aside."""
+    uses = {mark: (readable[mark] & ~readable[other]).sum() for mark, other in _OTHER.items()}
+    return {mark for mark in uses if uses[mark] > sum(uses.values()) / 20}
 
 
 def _under(mark: str, cells: pa.Array) -> np.ndarray:

@@ -100,7 +100,7 @@ def _typed_table(header: Header, below: Grid, text: set[str], file: str) -> pd.D
     body, notes = data_rows(header, below)
     mark = cache(lambda: body.mark or decimal_mark(body.cells.columns, body.delimiter))
     columns: dict[str, np.ndarray | pd.Series] = {}
-    units, places = {}, {}
+    places: dict[str, int] = {}
     for place, (name, cells) in enumerate(zip(header.names, body.cells.columns, strict=True)):
         if not name and cells.null_count == len(cells):
             continue
@@ -110,13 +110,15 @@ def _typed_table(header: Header, below: Grid, text: set[str], file: str) -> pd.D
                 f"columns {places[name] + 1} and {place + 1} of line {header.rows.lines[0]:,} are both "
                 f"named {name!r}. Rename or remove one."
             )
-        places[name], units[name] = place, header.units[place]
+        places[name] = place
         columns[name] = (
             _words(cells) if folded(name) in text else _typed(name, cells, body.lines, mark, notes)
         )
     table = pd.DataFrame(columns, copy=len(columns) > 50)  # pandas wants only a wide table in one block
     table.attrs["notes"] = [f"{file}: {note}" for note in notes]
-    table.attrs["units"] = {name: unit for name, unit in units.items() if unit}
+    table.attrs["units"] = {
+        name: header.units[place] for name, place in places.items() if header.units[place]
+    }
     return table
 
 

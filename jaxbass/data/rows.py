@@ -100,10 +100,13 @@ def _summaries(body: Grid) -> np.ndarray:
 
 
 def _foot_of_labels(column: pa.ChunkedArray, labelled: np.ndarray) -> np.ndarray:
-    """Among other words, the labels count only as a block at the foot in which none repeats."""
+    """Among other words, the labels count only as a block at the foot, in which nothing repeats."""
     start = int(labelled.argmax())
     foot = pc.drop_null(column[start : start + _FOOT_ROWS]).to_pylist()
-    is_block = 0 < start >= len(column) - _FOOT_ROWS and len(set(foot)) == len(foot) <= 2 * labelled.sum()
+    at_foot = (
+        start > 0 and start + _FOOT_ROWS >= len(column) and len(set(foot)) == len(foot) < 2 * labelled.sum()
+    )
+    is_block = at_foot and not flags(pc.is_in(column[:start], pa.array(foot))).any()
     return (np.arange(len(column)) >= start) & is_block
 
 

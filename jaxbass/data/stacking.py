@@ -17,7 +17,8 @@ _MOST_NOTES = 6
 
 def read_tables(files: list[Path], text: Iterable[str] = ()) -> dict[Path, pd.DataFrame]:
     """Each file's table, provided that together they are within the limits and none is there twice."""
-    tables, rows, first_named = {}, 0, {}
+    tables, rows = {}, 0
+    first_named: dict[tuple[Path, str], Path] = {}
     for file in files:
         twin = first_named.setdefault((file.parent, stem(file.name)), file)
         if twin != file:

@@ -11,7 +11,7 @@ import pandas as pd
 from jaxbass.data import describe
 from jaxbass.data.cells import as_numbers, with_tidy_names
 from jaxbass.data.design import Runs, read_condition
-from jaxbass.data.features import Curves, as_list, curve_columns, default_features, particles_by_run
+from jaxbass.data.features import Columns, Curves, as_list, curve_columns, default_features, particles_by_run
 from jaxbass.data.limits import enforce
 from jaxbass.data.names import Names, listing, match_name, natural_order
 from jaxbass.errors import InputError
@@ -85,7 +85,8 @@ class Study:
     def _read_particles(self, table: pd.DataFrame, runs: Runs, asked: list[str], choose: bool) -> None:
         taken = {self.run, *self.conditions, *asked}
         others = [name for name in table.columns if name not in taken]
-        columns, self.left_out = {}, dict.fromkeys(others, "not asked for")
+        columns: Columns = {}
+        self.left_out = dict.fromkeys(others, "not asked for")
         if choose:
             columns, self.left_out = default_features(table, others, runs)
         columns |= {name: as_numbers(table[name])[runs.rows] for name in asked}

@@ -148,6 +148,6 @@ def _outlines(rng: np.random.Generator, lobes: np.ndarray) -> np.ndarray:
 def _textures(rng: np.random.Generator, fade: np.ndarray) -> np.ndarray:
     """Correlation of shade against distance, [particle, distance]."""
     distance = np.arange(1, _TEXTURE_POINTS + 1) / _TEXTURE_POINTS
-    rate, shape = np.exp([[0.35], [0.15]] * rng.standard_normal((2, len(fade))))[..., None]
+    rate, shape = np.exp(np.array([[0.35], [0.15]]) * rng.standard_normal((2, len(fade))))[..., None]
     profile = np.exp(-((2.5 * rate * np.exp(fade)[:, None] * distance) ** shape))
     return profile + 0.02 * rng.standard_normal(profile.shape)
