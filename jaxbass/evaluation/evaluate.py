@@ -10,6 +10,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from jaxbass.data.features import as_list
+from jaxbass.data.limits import check_count
 from jaxbass.data.names import listing, match_name
 from jaxbass.data.study import Study
 from jaxbass.errors import InputError
@@ -17,7 +18,7 @@ from jaxbass.evaluation.checkpoint import Checkpoint
 from jaxbass.evaluation.cluster import run_on_cluster
 from jaxbass.evaluation.folds import Groups, gaps_in_training, group_runs, make_folds
 from jaxbass.evaluation.methods import options_by_method
-from jaxbass.evaluation.plan import Alter, Plan, Task, check_count, held_out_samples
+from jaxbass.evaluation.plan import Alter, Plan, Task, held_out_samples
 from jaxbass.evaluation.result import Evaluation
 from jaxbass.evaluation.running import run_tasks
 from jaxbass.evaluation.slurm import Slurm
@@ -72,10 +73,12 @@ def evaluate(
     cluster = None if slurm is None else Slurm.of(slurm)
     by = None if by is None else match_name(by, study.conditions, "condition")
     given = _given(study, known, by)
-    group_of = group_runs(study.design, groups)
+    group_of = group_runs(study.design, groups, study.left_out)
     splits = make_folds(study.design, group_of, by, folds, seed)
-    by_method = options_by_method(method, options, study.conditions)
+    by_method = options_by_method(method, options)
     plan = Plan(study, held_out_samples(study, alter), by_method, given, _cuts(particles), level, seed)
+
+    plan.check_beliefs()
 
     tasks = [Task(name, fold) for name in by_method for fold in splits]
     results = _complete(plan, tasks, Checkpoint(checkpoint, plan), cluster, device, progress)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -29,11 +29,16 @@ def derive_seed(seed: int, *names: str) -> int:
     return int.from_bytes(digest[:4], "big") >> 1
 
 
-def group_runs(design: pd.DataFrame, groups: Groups | None) -> pd.Series:
+def group_runs(design: pd.DataFrame, groups: Groups | None, unused_columns: Iterable[str] = ()) -> pd.Series:
     """Each run's group, named after the group's alphabetically first run."""
     runs = design.index.to_series()
     if isinstance(groups, Mapping | pd.Series):
         keys = [_labels(runs, groups)]
+    elif column := next(filter(None, map(Names(unused_columns).find, as_list(groups))), None):
+        raise InputError(
+            f"The study did not keep column {column!r}, so it cannot group runs. Name it as a condition, "
+            f"or pass groups=table.set_index({design.index.name!r})[{column!r}]."
+        )
     else:
         keys = [design[match_name(name, design.columns, "condition")] for name in as_list(groups)]
     return runs.groupby(keys, sort=False).transform("min") if keys else runs

@@ -10,7 +10,6 @@ from jaxbass.errors import InputError
 
 BASELINES = ("ridge", "extra_trees", "gp")
 TRAINING_OPTIONS = ("components", "iterations", "chains", "size", "forward")
-CONDITION_OPTIONS = ("bounds", "prior")
 _SHARED_OPTIONS = ("components", "iterations", "chains", "bounds", "prior", "error")
 OPTIONS: dict[str, tuple[str, ...]] = {
     "joint": (*_SHARED_OPTIONS, "size", "forward"),
@@ -26,9 +25,7 @@ def method_name(typed: str) -> str:
     return _SPELLINGS.get(letters, typed)
 
 
-def options_by_method(
-    method: str | Sequence[str], options: Mapping[str, Any], conditions: Sequence[str]
-) -> dict[str, dict[str, Any]]:
+def options_by_method(method: str | Sequence[str], options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """Each method asked for, with those of the options that it takes."""
     methods = [match_name(method_name(name), OPTIONS, "method") for name in as_list(method)]
     if not methods:
@@ -36,10 +33,6 @@ def options_by_method(
     every_option = [option for taken in OPTIONS.values() for option in taken]
     given = {match_name(name, every_option, "option"): value for name, value in options.items()}
     given = {name: value for name, value in given.items() if value is not None}
-    for option in set(given) & set(CONDITION_OPTIONS):
-        if not isinstance(given[option], Mapping):
-            raise InputError(f"{option} must be a dict with conditions as keys, not {given[option]!r}.")
-        given[option] = {match_name(name, conditions, "condition"): v for name, v in given[option].items()}
     for option in given:
         takers = [name for name, taken in OPTIONS.items() if option in taken]
         if not set(takers) & set(methods):

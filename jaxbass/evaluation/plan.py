@@ -7,10 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from jaxbass.data.names import Names
 from jaxbass.data.sample import FeatureGuide, read_sample
 from jaxbass.data.study import Study
 from jaxbass.errors import InputError
 from jaxbass.evaluation.folds import Fold, derive_seed
+from jaxbass.evaluation.methods import TRAINING_OPTIONS
+from jaxbass.models.inputs import InputSpace
+from jaxbass.models.priors import Beliefs, make_space
 
 Alter = Callable[[pd.DataFrame], pd.DataFrame]
 
@@ -62,6 +66,25 @@ class Plan:
         study.categorical = [name for name in study.categorical if name in study.conditions]
         return study
 
+    def check_beliefs(self) -> None:
+        """Refuse bad bounds or priors now, and not after the first folds have been trained."""
+        inputs = InputSpace.of(self.study.design, self.study.categorical)
+        known = {name: self.study.design[name].iloc[0] for name in self.known}
+        for options in self.options.values():
+            if "bounds" in options or "prior" in options:
+                beliefs = Beliefs.of(inputs, known, options.get("bounds"), options.get("prior"))
+                make_space(inputs, inputs.encode(self.study.design), beliefs, follow_design=False)
+
+    def split_options(self, method: str, training: Study) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Those of `train` and those of `calibrate`, less what they say of things that `training` lacks."""
+        options = dict(self.options[method])
+        for name in {"bounds", "prior"} & set(options):
+            options[name] = _about(training.conditions, options[name])
+        for name, levels in training.levels.items():
+            if name in options.get("prior", {}):
+                options["prior"][name] = _about(levels, options["prior"][name])
+        return {name: options.pop(name) for name in TRAINING_OPTIONS if name in options}, options
+
     def training_seed(self, fold: Fold) -> int:
         return derive_seed(self.seed, *fold.held_out)
 
@@ -88,6 +111,11 @@ class Plan:
         return particles[np.sort(order[:cut])]
 
 
+def _about(names: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
+    present = Names(names)
+    return {name: value for key, value in given.items() if (name := present.find(key)) is not None}
+
+
 def held_out_samples(study: Study, alter: Alter | None) -> dict[str, np.ndarray]:
     """Each run's particles, after `alter` where there is one."""
     samples = dict(zip(study.design.index, study.particles, strict=True))
@@ -100,9 +128,3 @@ def held_out_samples(study: Study, alter: Alter | None) -> dict[str, np.ndarray]
             raise InputError(f"alter must return a DataFrame of particles, and left none of run {run!r}.")
         samples[run] = read_sample(altered, guide, check_units=False)[0]
     return samples
-
-
-def check_count(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(value)

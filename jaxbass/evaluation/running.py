@@ -1,13 +1,15 @@
 """Running folds on this machine's devices, in batches that bound the memory in use."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Sequence
 from itertools import groupby
 from typing import Any, TypeVar
 
 from jaxbass import runtime
-from jaxbass.evaluation.methods import BASELINES, CONDITION_OPTIONS, TRAINING_OPTIONS
+from jaxbass.evaluation.methods import BASELINES
 from jaxbass.evaluation.plan import Plan, Task
 from jaxbass.evaluation.tables import FoldResult
+from jaxbass.models.emulator import calibrate_many
+from jaxbass.models.training import train_many
 
 Item = TypeVar("Item")
 Finished = Generator[tuple[Task, FoldResult], None, None]
@@ -24,7 +26,7 @@ def run_tasks(plan: Plan, tasks: Sequence[Task], device: str | None) -> Finished
             BYTES_A_FOLD + COPIES_OF_PARTICLES * sum(p.nbytes for p in plan.study.particles)
         )
         name = runtime.describe_device()
-    for (method, conditions), alike in groupby(tasks, lambda task: _kind(plan, task)):
+    for (method, conditions, _), alike in groupby(tasks, lambda task: _kind(plan, task)):
         if method in BASELINES or not set(conditions) & set(plan.unknown):
             yield from ((task, _run_directly(plan, task)) for task in alike)
             continue
@@ -34,8 +36,10 @@ def run_tasks(plan: Plan, tasks: Sequence[Task], device: str | None) -> Finished
             yield from zip(batch, results, strict=True)
 
 
-def _kind(plan: Plan, task: Task) -> tuple[str, list[str]]:
-    return task.method, plan.training_study(task.fold).conditions
+def _kind(plan: Plan, task: Task) -> tuple[str, list[str], dict[str, list[str]]]:
+    """What the tasks of one batch must share."""
+    study = plan.training_study(task.fold)
+    return task.method, study.conditions, study.levels
 
 
 def _batches(items: list[Item], most: int) -> list[list[Item]]:
@@ -67,12 +71,9 @@ def _run_directly(plan: Plan, task: Task) -> FoldResult:
 
 
 def _run_emulators(plan: Plan, tasks: list[Task], size: int, device: str) -> list[FoldResult]:
-    from jaxbass.models.emulator import calibrate_many
-    from jaxbass.models.training import train_many
-
     method = tasks[0].method
     studies = [plan.training_study(task.fold) for task in tasks]
-    training, calibration = _split_options(plan.options[method], studies[0].conditions)
+    training, calibration = plan.split_options(method, studies[0])
     emulators = train_many(
         studies, method, seeds=[plan.training_seed(task.fold) for task in tasks], **training
     )
@@ -89,12 +90,3 @@ def _run_emulators(plan: Plan, tasks: list[Task], size: int, device: str) -> lis
         for i, case in batch:
             results[i].add(plan, tasks[i], case, posteriors.pop(0), device)
     return results
-
-
-def _split_options(options: Mapping[str, Any], conditions: Sequence[str]) -> tuple[dict, dict]:
-    """Training's options and calibration's, less what they say of conditions that the fold lacks."""
-    training = {name: value for name, value in options.items() if name in TRAINING_OPTIONS}
-    calibration = {name: value for name, value in options.items() if name not in TRAINING_OPTIONS}
-    for name in set(calibration) & set(CONDITION_OPTIONS):
-        calibration[name] = {key: value for key, value in calibration[name].items() if key in conditions}
-    return training, calibration
