@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line starts without JAX or pandas.
 _HOMES = {
+    "BASSRegressor": "models.regressor",
     "Emulator": "models.emulator",
     "Evaluation": "evaluation.result",
     "InputError": "errors",

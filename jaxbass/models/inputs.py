@@ -133,6 +133,11 @@ def finite_numbers(column: pd.Series, what: str) -> np.ndarray:
     return values
 
 
+def finite_matrix(values: Any, what: str) -> np.ndarray:
+    table = pd.DataFrame(as_matrix(values, what))
+    return np.column_stack([finite_numbers(column, f"In {what}, column") for _, column in table.items()])
+
+
 def _labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     codes, cells = pd.factorize(column)
     labels = [tidy(cell) for cell in cells]

@@ -74,13 +74,13 @@ def make_space(inputs: InputSpace, design: np.ndarray, beliefs: Beliefs, follow_
         if levels:
             seen = np.bincount(design[:, i].astype(int)) + 1.0 if follow_design else np.ones(len(levels))
             tables[:, i] = _level_tables(
-                _chances(name, beliefs.prior[name], levels) if name in beliefs.prior else seen
+                level_chances(name, beliefs.prior[name], levels) if name in beliefs.prior else seen
             )
             continue
         if not span and name not in beliefs.known:
             raise InputError(f"{name} is {low:g} in every run, so it cannot be inferred; give it as known.")
         if name in beliefs.prior or name in beliefs.bounds:
-            quantiles = (_stated_quantiles(name, beliefs) - low) / span
+            quantiles = (stated_quantiles(name, beliefs) - low) / span
         else:
             quantiles = _design_quantiles(design[:, i]) if follow_design else RANKS
         tables[:, i] = quantiles, np.log(np.gradient(RANKS) / np.maximum(np.gradient(quantiles), 1e-300))
@@ -129,7 +129,7 @@ def _design_quantiles(values: np.ndarray) -> np.ndarray:
     return np.interp(RANKS, cumulative, grid) - beyond + beyond[::-1]
 
 
-def _stated_quantiles(name: str, beliefs: Beliefs) -> np.ndarray:
+def stated_quantiles(name: str, beliefs: Beliefs) -> np.ndarray:
     low, high = beliefs.bounds.get(name, (-np.inf, np.inf))
     if name not in beliefs.prior:
         return low + RANKS * (high - low)
@@ -149,7 +149,7 @@ def _level_tables(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return level, np.log(weights[level])
 
 
-def _chances(name: str, stated: Any, levels: list[str]) -> np.ndarray:
+def level_chances(name: str, stated: Any, levels: list[str]) -> np.ndarray:
     """Levels left unnamed share what the named ones leave of 1."""
     if not isinstance(stated, Mapping):
         raise InputError(f"The prior for {name} must map its levels ({listing(levels)}) to probabilities.")

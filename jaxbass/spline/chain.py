@@ -88,7 +88,7 @@ def advance(
 
 def _adapt(position: Position, warming: Array) -> Position:
     aim = position.aim
-    learned = aim + AIM_LEARNING_RATE * (usage(position.terms, position.active, len(aim) - 1) - aim)
+    learned = aim + AIM_LEARNING_RATE * (usage(position.terms, position.active, aim[:-1] > 0) - aim)
     return position._replace(aim=jnp.where(warming, learned, aim))
 
 

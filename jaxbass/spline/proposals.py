@@ -38,12 +38,13 @@ def first_aim(inputs: int, factors: int) -> np.ndarray:
     return np.append(np.full(inputs, used / inputs), max(0, 1 - used))
 
 
-def usage(terms: Terms, active: Array, inputs: int) -> Array:
-    """Proposal weights that lean to the inputs in use."""
-    factors = terms.input.shape[-1]
+def usage(terms: Terms, active: Array, offered: Array) -> Array:
+    """Proposal weights that lean to the inputs in use, among those `offered` [input]."""
+    inputs, factors = len(offered), terms.input.shape[-1]
+    used, unused = first_aim(1, factors)
     choice = jnp.where(terms.sign != 0, terms.input, inputs)
     counts = jnp.sum((choice[..., None] == jnp.arange(inputs + 1)) & active[:, None, None], axis=(0, 1))
-    weights = counts + 4 * factors * first_aim(inputs, factors)
+    weights = counts + 4 * factors * jnp.append(used * offered / offered.sum(), unused)
     return weights / weights.sum()
 
 
@@ -73,7 +74,7 @@ def propose(uniform: Array, shuffle: Array, terms: Terms, active: Array, aim: Ar
     step = jnp.arange(len(uniform))
     kind, pick, accept = uniform[:, :3].T
     choices, places = jnp.split(uniform[:, UNIFORMS_A_STEP:], 2, axis=1)
-    inputs = jnp.sum(running_total(aim)[:-1] < choices[..., None], axis=-1, dtype=jnp.int32)
+    inputs = jnp.sum(running_total(aim)[:-1] <= choices[..., None], axis=-1, dtype=jnp.int32)
     used = inputs < len(prior.levels)
     fresh = draw_factors(jnp.where(used, inputs, 0), used, places, prior)
 

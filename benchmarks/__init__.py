@@ -1,0 +1,1 @@
+"""Comparisons with other packages. They need the extra `benchmark`."""
