@@ -74,6 +74,7 @@ def _rest(file: pa.NativeFile, like: Grid, mark: str, first_line: int) -> Grid:
         pyarrow.csv.ReadOptions(column_names=like.cells.column_names),
         pyarrow.csv.ParseOptions(delimiter=like.delimiter, ignore_empty_lines=False),
         pyarrow.csv.ConvertOptions(column_types=like.cells.schema, null_values=_BLANKS, decimal_point=mark),
+        memory_pool=pa.system_memory_pool(),  # so that NumPy can reuse the memory afterwards
     )
     rest = Grid(
         cells, first_line + np.arange(len(cells)), np.full(len(cells), cells.num_columns), like.delimiter

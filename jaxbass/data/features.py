@@ -16,7 +16,6 @@ Curves = str | Sequence[str] | Mapping[str, Sequence[str]] | None
 Columns = dict[str, np.ndarray]
 
 _FEWEST_POINTS = 3
-_BLOCK = 4096
 
 
 def as_list(names: str | Sequence[str] | None) -> list[str]:
@@ -124,16 +123,11 @@ def particles_by_run(columns: Columns, runs: Runs) -> tuple[list[np.ndarray], li
             f"{f' (there is none for {listing(blank)})' if blank else ''}. "
             "Fill the gaps, or leave out the run or the feature."
         )
-    return np.split(as_matrix(columns, complete), np.cumsum(sizes)[:-1]), notes
+    spans = (slice(start, start + size) for start, size in zip(runs.starts, runs.sizes, strict=True))
+    return [as_matrix(columns, complete, span) for span in spans], notes
 
 
-def as_matrix(columns: Columns, keep: np.ndarray) -> np.ndarray:
-    """The rows to `keep`, as [particle, feature]. Blocks that fit in the cache transpose fastest."""
-    matrix, filled = np.empty((keep.sum(), len(columns))), 0
-    for start in range(0, len(keep), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        block = np.array([values[rows] for values in columns.values()]).T
-        block = block if keep[rows].all() else block[keep[rows]]
-        matrix[filled : filled + len(block)] = block
-        filled += len(block)
-    return matrix
+def as_matrix(columns: Columns, keep: np.ndarray, span: slice = slice(None)) -> np.ndarray:
+    """The rows to `keep` within `span`, as [particle, feature]."""
+    matrix = np.array([values[span] for values in columns.values()]).T
+    return np.ascontiguousarray(matrix if keep[span].all() else matrix[keep[span]])
