@@ -56,7 +56,7 @@ def posterior_answer(posterior: "Posterior", level: float = 0.95) -> Answer:
     if untold := list(information.index[~information["learned"]]):
         sentences.append(
             f"Could not be told from this sample: {listing(untold, len(untold))}. "
-            "Their values only repeat what was assumed before the sample was seen."
+            "There the result only repeats what was assumed beforehand."
         )
     if posterior.known:
         given = ", ".join(f"{name} = {value}" for name, value in posterior.known.items())

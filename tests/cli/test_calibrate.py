@@ -21,7 +21,7 @@ def run(jaxbass_command):
     table[-30:-10].to_csv("part1.csv", index=False)
     table[-10:].to_csv("part2.csv", index=False, sep=";", decimal=",")
     names = """--conditions 'a/b,=1+1,"<b>x</b>, $x_1$"' --features """ + ",".join(FEATURES)
-    jaxbass_command(f"train study.csv {names} --iterations 400 --chains 2 --seed 3 --out model")
+    jaxbass_command(f"train study.csv {names} --forward linear --components 3 --seed 3 --out model")
     return jaxbass_command
 
 
@@ -31,7 +31,7 @@ def test_train_and_calibrate_give_what_python_gives(run):
     )
     said = run(f"calibrate model part1.csv part2.csv {knowledge} --level 0.8 --seed 4 --out out").stdout
     study = jaxbass.read_study("study.csv", conditions=CONDITIONS, features=FEATURES)
-    expected = jaxbass.train(study, iterations=400, chains=2, seed=3).calibrate(
+    expected = jaxbass.train(study, forward="linear", components=3, seed=3).calibrate(
         ["part1.csv", "part2.csv"],
         known={"a/b": "solid"},
         prior={"=1+1": stats.norm(30, 5)},
@@ -59,7 +59,7 @@ def test_a_sample_unlike_the_study_is_the_last_word(run):
 
 def test_the_demo_shows_both_methods_marked_as_simulated(jaxbass_command):
     said = jaxbass_command(
-        "demo --runs 20 --particles 20 --folds 2 --components 3 --iterations 200 --steps 100"
+        "demo --runs 20 --particles 20 --folds 2 --components 2 --iterations 200 --steps 100 --forward linear"
     )
     assert "Results on the simulated study" in said.stdout
     assert "Report: jaxbass-demo/report.html" in said.stdout
@@ -68,3 +68,4 @@ def test_the_demo_shows_both_methods_marked_as_simulated(jaxbass_command):
         "particle": 180,
     }
     assert "simulated study" in Path("jaxbass-demo/report.html").read_text("utf-8")
+    assert jaxbass.load("jaxbass-demo/evaluation.jaxbass").options["iterations"] == 200
