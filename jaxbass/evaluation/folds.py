@@ -91,11 +91,12 @@ def _deal(groups: pd.Series, count: int, seed: int) -> dict[str, int]:
 def gaps_in_training(study: Study, folds: Sequence[Fold], by: str | None) -> list[str]:
     """Notes on the runs whose training runs could not teach a condition, or the run's level of it."""
     notes = []
-    for name, values in study.design.drop(columns=as_list(by)).items():
+    for name, column in study.design.drop(columns=as_list(by)).items():
+        values = column.to_dict()
         constant: list[str] = []
         unseen: list[str] = []
         for fold in folds:
-            seen = set(values[list(fold.training)])
+            seen = {values[run] for run in fold.training}
             if len(seen) == 1:
                 constant += fold.held_out
             elif name in study.categorical:

@@ -61,7 +61,8 @@ class Plan:
     def training_study(self, fold: Fold) -> Study:
         """The fold's training runs, less any condition that they hold constant and so cannot teach."""
         study = self.study.subset(fold.training)
-        study.design = study.design.loc[:, study.design.nunique() > 1]
+        values = study.design.to_numpy()
+        study.design = study.design.iloc[:, (values != values[0]).any(axis=0)]
         study.conditions = list(study.design.columns)
         study.categorical = [name for name in study.categorical if name in study.conditions]
         return study

@@ -45,10 +45,9 @@ class FoldResult(Saveable):
                     for level in plan.study.levels[name]
                 ]
             else:
-                guess = _score_guess(training[name].to_numpy(), truth, plan.level)
-                own = (
-                    guess if inferred is None else _score(inferred.draws[name].to_numpy(), truth, plan.level)
-                )
+                own = guess = _score_guess(training[name].to_numpy(), truth, plan.level)
+                if inferred is not None:
+                    own = _score(inferred.draws[name].to_numpy(), truth, plan.level)
                 row |= {"truth": truth}
             beside = {f"{scores.BASELINE}_{score}": value for score, value in guess.items()}
             self.details.append(row | own | beside | {"learned": bool(learned.get(name, False))})
