@@ -159,6 +159,11 @@ def round_up(size: int, multiple: int) -> int:
     return -(-size // multiple) * multiple
 
 
+def padded_sizes(needed: Sequence[int], multiple: int) -> list[int]:
+    """Few distinct sizes, so as to compile little; just one where the items are to be stacked."""
+    return [round_up(max(1, max(needed) if is_wide() else size), multiple) for size in needed]
+
+
 def pad(array: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
     """`array` with zeros appended along `axis`, up to `size`."""
     padded = np.zeros((*array.shape[:axis], size, *array.shape[axis:][1:]), array.dtype)

@@ -24,7 +24,7 @@ class SamplingModel(NamedTuple):
 
 
 class Reserve(NamedTuple):
-    """Some particles of each training run, in a frame's coordinates, and in order of size if that is given."""
+    """Some particles of each training run, in a frame's coordinates; in order of size if that is given."""
 
     particles: np.ndarray  # [particle, axis], run after run
     sizes: np.ndarray | None

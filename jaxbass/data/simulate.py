@@ -5,7 +5,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from jaxbass.data.limits import enforce
+from jaxbass.data.limits import check_count, enforce
 from jaxbass.data.world import BOUNDS, World
 from jaxbass.errors import InputError
 
@@ -22,6 +22,7 @@ def simulate(
     run_effect: float = 1.0,
     levels: int | None = None,
     surfaces: int | None = None,
+    mixing: int | None = None,
     curves: bool = False,
 ) -> pd.DataFrame:
     """Simulate a study: a row a particle, with columns run, feed, x1 to x9, image, and the features.
@@ -34,6 +35,7 @@ def simulate(
         levels: puts each condition on this many levels, bounds included. By default they fill the space.
         surfaces: fixes the true surfaces, and follows `seed` by default. Hold it and change `seed` for new
             runs of the same process.
+        mixing: fixes how the features mix a particle's hidden traits, and follows `surfaces` by default.
         curves: adds each particle's outline (outline_00, ...) and texture profile (texture_00, ...).
             x3 acts on the outline and on nothing else.
 
@@ -42,9 +44,10 @@ def simulate(
     """
     surfaces = seed if surfaces is None else surfaces
     fewest, most = _checked(seed, runs, particles, run_effect, levels, surfaces)
+    mixing = surfaces if mixing is None else check_count("mixing", mixing, 0)
     # A stream for each part, so that changing one option leaves the other parts as they were.
     design_rng, size_rng, run_rng, particle_rng, curve_rng = np.random.default_rng([seed, 0]).spawn(5)
-    world = World(np.random.default_rng([surfaces, 1]))
+    world = World(np.random.default_rng([surfaces, 1]), np.random.default_rng(mixing))
     unit, solid = _design(design_rng, runs, levels)
     sizes = _sizes(size_rng, runs, fewest, most)
     enforce("rows", sizes.sum(), "The simulated study")

@@ -57,12 +57,11 @@ FEATURES = _SIZES | _FRACTIONS | _TEXTURES
 class World:
     """One draw of the true surfaces. They are made of sines and tanh, so no spline fits them exactly."""
 
-    def __init__(self, rng: np.random.Generator) -> None:
+    def __init__(self, rng: np.random.Generator, mixing_rng: np.random.Generator) -> None:
         self._mean = _Surface(rng, _ON_MEAN)
         self._spread = _Surface(rng, _ON_SPREAD)
         self._feed = _FEED_SHIFT * _directions(rng, 1)[0]
-        # Every world measures its traits alike, so that all have features of the same kind and range.
-        self._loadings = _loadings()
+        self._loadings = _loadings(mixing_rng)
 
     def features(
         self,
@@ -119,9 +118,9 @@ def _unit_rows(matrix: np.ndarray) -> np.ndarray:
     return matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
 
 
-def _loadings() -> np.ndarray:
+def _loadings(rng: np.random.Generator) -> np.ndarray:
     """[feature, trait]. Sizes lean hard on one trait, and fractions and textures less so on one each."""
-    loadings = _directions(np.random.default_rng(0), len(FEATURES))
+    loadings = _directions(rng, len(FEATURES))
     family = np.repeat([0, 1, 2], [len(_SIZES), len(_FRACTIONS), len(_TEXTURES)])
     loadings[np.arange(len(FEATURES)), family] += np.array([2.5, 0.8, 0.5])[family]
     return _unit_rows(loadings)

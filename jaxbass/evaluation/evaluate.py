@@ -47,7 +47,7 @@ def evaluate(
     """Infer each run's conditions from the other runs alone, and score the answers against the truth.
 
     Args:
-        method: "joint", "particle", a baseline ("ridge", "extra_trees", "gp"), or a list of them.
+        method: "joint", "particle", "product", a baseline ("ridge", "extra_trees", "gp"), or a list of them.
         known: conditions whose true value is given at calibration.
         by: a condition within each of whose levels to train apart. It is then known.
         folds: hold runs out in this many folds, in place of one a run.

@@ -14,6 +14,7 @@ _SHARED_OPTIONS = ("components", "iterations", "chains", "bounds", "prior", "err
 OPTIONS: dict[str, tuple[str, ...]] = {
     "joint": (*_SHARED_OPTIONS, "size", "forward"),
     "particle": (*_SHARED_OPTIONS, "steps"),
+    "product": ("components", "iterations", "chains", "bounds", "prior"),
     **dict.fromkeys(BASELINES, ()),
 }
 _SPELLINGS = {"extratrees": "extra_trees", "trees": "extra_trees", "gaussianprocess": "gp"}

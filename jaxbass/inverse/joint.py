@@ -123,7 +123,7 @@ def run_smc(size: int, task: Task, moves: Array) -> Population:
 def _crank_nicolson(
     key: Array, state: random_walk.RWState, log_density: Any, centre: Array, root: Array, moves: Array
 ) -> random_walk.RWState:
-    """Steps of random length that would keep the population's normal fit; the longest are fresh draws from it.
+    """Steps of random length that keep the population's normal fit; the longest are fresh draws from it.
 
     Such proposals are symmetric for the target's density relative to that fit.
     """

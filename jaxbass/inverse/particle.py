@@ -11,7 +11,7 @@ from blackjax.mcmc import random_walk
 from jax import Array
 
 from jaxbass.inverse.space import Space, at_ranks, pointwise, with_known
-from jaxbass.spline.basis import Form, Terms, basis
+from jaxbass.spline.basis import Terms, basis, form_of
 
 START_POOL = 256
 FRESH_SHARE = 0.2  # of proposals, drawn from the prior so that chains cross between modes
@@ -19,11 +19,19 @@ TARGET_ACCEPTANCE = 0.25
 MODE_STARTS, MODE_STEPS = 4, 80
 
 
-class Tile(NamedTuple):
-    """Observations and coefficients are whitened: the noise is N(0, I)."""
-
+class Surfaces(NamedTuple):
     terms: Terms  # [term, factor]: those of all components
     coefficients: Any  # [component, term]
+
+    def predict(self, x: Array) -> tuple[Array, Array]:
+        """As `Forward.predict`."""
+        return (self.coefficients @ basis(self.terms, x.T, form_of(self.terms))).T, jnp.ones(len(x), x.dtype)
+
+
+class Tile(NamedTuple):
+    """Observations and surfaces are whitened: the noise is N(0, I)."""
+
+    surfaces: Surfaces
     observed: Any  # [component, particle], less the intercept
     space: Space
     key: Any
@@ -37,7 +45,6 @@ class Chains(NamedTuple):
 
 
 class Plan(NamedTuple):
-    form: Form
     draws: int
     modes: bool
 
@@ -46,7 +53,7 @@ def run_tile(plan: Plan, tile: Tile, warmup: Array, thin: Array) -> Chains:
     """`warmup` adapting steps, then a draw every `thin` steps. Chains move on the prior's ranks."""
     unknowns, particles = len(tile.space.discrete), tile.observed.shape[1]
     start_key, key = jax.random.split(jax.random.wrap_key_data(tile.key, impl="threefry2x32"))
-    log_likelihood = pointwise(lambda tile, point: _log_likelihood(plan.form, tile, *point))
+    log_likelihood = pointwise(lambda tile, point: _log_likelihood(tile, *point))
 
     def move(key: Array, state: random_walk.RWState, proposed: Array, observed: Array) -> Any:
         return random_walk.build_rmh()(
@@ -70,7 +77,7 @@ def run_tile(plan: Plan, tile: Tile, warmup: Array, thin: Array) -> Chains:
         scale = jnp.minimum(scale * jnp.exp(surplus * 3 / jnp.sqrt(number + 10.0)), 10)
         return state, scale, mean + rate * offset, variance + rate * (offset**2 - variance)
 
-    state = _start(plan.form, tile, start_key)
+    state = _start(tile, start_key)
     start = state, jnp.ones(particles), state.position, jnp.full_like(state.position, 1 / 12)
     state, scale, _, variance = jax.lax.fori_loop(0, warmup, adapt, start)
     reach = _reach(scale, variance)
@@ -88,15 +95,15 @@ def run_tile(plan: Plan, tile: Tile, warmup: Array, thin: Array) -> Chains:
         measure(halves).reshape(particles, unknowns)
         for measure in (potential_scale_reduction, effective_sample_size)
     )
-    return Chains(draws.swapaxes(0, 1), rhat, ess, _modes(plan.form, tile, kept) if plan.modes else None)
+    return Chains(draws.swapaxes(0, 1), rhat, ess, _modes(tile, kept) if plan.modes else None)
 
 
-def _fitted(form: Form, tile: Tile, ranks: Array) -> Array:
-    return tile.coefficients @ basis(tile.terms, with_known(tile.space, at_ranks(tile.space, ranks)[0]), form)
+def _fitted(tile: Tile, ranks: Array) -> Array:
+    return tile.surfaces.predict(with_known(tile.space, at_ranks(tile.space, ranks)[0]).T)[0].T
 
 
-def _log_likelihood(form: Form, tile: Tile, ranks: Array, observed: Array) -> Array:
-    return -0.5 * sum((observed - _fitted(form, tile, ranks)) ** 2)
+def _log_likelihood(tile: Tile, ranks: Array, observed: Array) -> Array:
+    return -0.5 * sum((observed - _fitted(tile, ranks)) ** 2)
 
 
 def _reach(scale: Array, variance: Array) -> Array:
@@ -107,17 +114,17 @@ def _reflect(ranks: Array) -> Array:
     return 1 - jnp.abs(1 - jnp.abs(ranks))
 
 
-def _start(form: Form, tile: Tile, key: Array) -> random_walk.RWState:
+def _start(tile: Tile, key: Array) -> random_walk.RWState:
     """Each chain starts from one pool of prior points, weighted by its own likelihood."""
     pool_key, choice_key = jax.random.split(key)
     pool = jax.random.uniform(pool_key, (len(tile.space.discrete), START_POOL))
-    fitted = _fitted(form, tile, pool)
+    fitted = _fitted(tile, pool)
     log_weights = tile.observed.T @ fitted - 0.5 * jnp.sum(fitted**2, axis=0)
     ranks = pool[:, jax.random.categorical(choice_key, log_weights)]
-    return random_walk.RWState(ranks.T, _log_likelihood(form, tile, ranks, tile.observed))
+    return random_walk.RWState(ranks.T, _log_likelihood(tile, ranks, tile.observed))
 
 
-def _modes(form: Form, tile: Tile, kept: random_walk.RWState) -> Array:
+def _modes(tile: Tile, kept: random_walk.RWState) -> Array:
     """The highest point that Adam meets from the best draw of each part of a chain."""
     usable = len(kept.position) // MODE_STARTS * MODE_STARTS
     ranks, heights = (part[:usable].reshape(MODE_STARTS, -1, *part.shape[1:]) for part in kept)
@@ -126,7 +133,7 @@ def _modes(form: Form, tile: Tile, kept: random_walk.RWState) -> Array:
 
     @partial(jax.grad, has_aux=True)
     def slope(ranks: Array) -> tuple[Array, Array]:
-        height = _log_likelihood(form, tile, ranks, tile.observed) + at_ranks(tile.space, ranks)[1]
+        height = _log_likelihood(tile, ranks, tile.observed) + at_ranks(tile.space, ranks)[1]
         return -height.sum(), height
 
     def climb(_: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:

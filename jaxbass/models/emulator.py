@@ -14,7 +14,7 @@ from jaxbass.data.names import Names, counted, listing
 from jaxbass.data.sample import FeatureGuide, read_sample
 from jaxbass.data.transforms import thinned
 from jaxbass.errors import InputError
-from jaxbass.models import joint, particle
+from jaxbass.models import joint, joint_calibration, particle_calibration
 from jaxbass.models.inputs import InputSpace
 from jaxbass.models.jobs import Calibration, Inference, Options, Report, Training, reporting
 from jaxbass.models.outputs import OutputMap
@@ -82,7 +82,8 @@ class Emulator(Saveable):
         >>> import jaxbass
         >>> table = jaxbass.simulate(runs=30, particles=50)
         >>> study = jaxbass.Study(table[table.run != table.run[0]], conditions=["feed", "x1", "x2"])
-        >>> posterior = jaxbass.train(study).calibrate(table[table.run == table.run[0]], {"feed": table.feed[0]})
+        >>> sample = table[table.run == table.run[0]]
+        >>> posterior = jaxbass.train(study).calibrate(sample, known={"feed": table.feed[0]})
         >>> list(posterior.summary().index)
         ['x1', 'x2']
         """
@@ -133,10 +134,12 @@ def calibrate_many(
     device: str | None = None,
     progress: bool = False,
     detailed: bool = False,
+    multiply: bool = False,
 ) -> list[Posterior]:
     """`Emulator.calibrate` for checked samples of one method, at once.
 
     Method "particle" gives each particle's draws and mode, and checks resemblance, only if `detailed`.
+    With `multiply` it multiplies the particles' likelihoods, in place of running a chain for each.
     """
     whole = emulators[0].method == "joint"
     if steps is not None and whole:
@@ -155,7 +158,12 @@ def calibrate_many(
         for emulator, sample, belief, seed in zip(emulators, samples, beliefs, seeds, strict=True)
     ]
     with runtime.using(device), reporting("Calibrating", progress) as report:
-        found = joint.calibrate(jobs, report) if whole else particle.calibrate(jobs, report, steps, detailed)
+        if whole:
+            found = joint_calibration.calibrate(jobs, report)
+        elif multiply:
+            found = particle_calibration.multiply(jobs, report)
+        else:
+            found = particle_calibration.calibrate(jobs, report, steps, detailed)
         if detailed and not whole:
             for emulator, belief, job, inference in zip(emulators, beliefs, jobs, found, strict=True):
                 inference.diagnostics["resemblance_p"] = _resemblance_p(emulator, belief, job, report)
@@ -179,7 +187,8 @@ def _resemblance_p(emulator: Emulator, beliefs: Beliefs, job: Calibration, repor
     training = Training(emulator.model.kept, emulator.x, emulator.inputs.level_counts, None, job.seed)
     (model,) = joint.train([training], Options(forward="linear"), report)
     space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=True)
-    return joint.calibrate([job._replace(model=model, space=space)], report)[0].diagnostics["resemblance_p"]
+    (inference,) = joint_calibration.calibrate([job._replace(model=model, space=space)], report)
+    return inference.diagnostics["resemblance_p"]
 
 
 def _posterior(

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.linalg import qr
+from scipy.special import multigammaln
 
 from jaxbass import runtime
 from jaxbass.models.jobs import Report
 from jaxbass.spline import marginal
-from jaxbass.spline.basis import Form, Terms, basis
+from jaxbass.spline.basis import Form, Terms, basis, form_of
 from jaxbass.spline.chain import Draws
 from jaxbass.spline.marginal import Data
 from jaxbass.spline.prior import Prior, make_prior
@@ -20,7 +20,8 @@ from jaxbass.spline.sampler import Schedule, join, new_chain, sample
 
 CHAINS, ITERATIONS, DRAWS = 4, 6000, 32
 EXPECTED_TERMS = 8
-ORDERS, EDGE, G_DIVISOR, EXTRA_DOF = (0.55, 0.35, 0.10), 0.4, 20, 2
+ORDERS, EDGE, G_DIVISOR = (0.55, 0.35, 0.10), 0.4, 20
+NOISE_PRIOR_RUNS = np.geomspace(1e-3, 20, 30)
 
 
 class Runs(NamedTuple):
@@ -71,8 +72,7 @@ class SplineForward(NamedTuple):
     dof: Any
 
     def predict(self, x: Array) -> tuple[Array, Array]:
-        form = Form(categorical=self.terms.subset is not None)
-        columns = basis(self.terms, x.T, form) - self.term_means[:, None]
+        columns = basis(self.terms, x.T, form_of(self.terms)) - self.term_means[:, None]
         mean = self.level[:, None] + self.coefficients.T @ columns
         return mean.T, self.least_factor + sum((self.root @ columns) ** 2)
 
@@ -112,7 +112,7 @@ def fit_linear(tables: Sequence[Runs]) -> list[SplineForward]:
 
 
 def linear_terms(runs: Runs) -> Terms:
-    """A term for each numeric condition and each level, less any that the others imply or the runs cannot fit."""
+    """A term for each numeric condition and level, less any that the rest imply or the runs cannot fit."""
     pairs = [
         (i, level) for i, count in enumerate(runs.levels) for level in (range(1, count) if count else [0])
     ]
@@ -135,7 +135,7 @@ def linear_residuals(runs: Runs) -> tuple[np.ndarray, int]:
 
 
 def _problem(runs: Runs) -> tuple[Data, Prior]:
-    count, outputs = runs.y.shape
+    (count, outputs), strength = runs.y.shape, _noise_prior_strength(runs)
     prior = make_prior(
         runs.levels,
         count,
@@ -144,17 +144,27 @@ def _problem(runs: Runs) -> tuple[Data, Prior]:
         count_shape=EXPECTED_TERMS * 1e6,  # so that λ is fixed
         count_rate=1e6,
         g_scale=count / G_DIVISOR,
-        noise_dof=outputs + EXTRA_DOF,
-        noise_scale=EXTRA_DOF - 1,
+        noise_dof=outputs + 1 + strength,
+        noise_scale=strength,
     )
     return marginal.collapse(runs.x, runs.y, runs.weights), prior
+
+
+def _noise_prior_strength(runs: Runs) -> float:
+    """How many runs' worth of belief that summaries err independently best explains the linear residuals."""
+    residuals, dof = linear_residuals(runs)
+    scatter, outputs = np.maximum(np.linalg.eigvalsh(residuals.T @ residuals), 0), runs.y.shape[1]
+    strength = NOISE_PRIOR_RUNS
+    before, after = outputs + 1 + strength, outputs + 1 + strength + dof
+    log_dets = before * outputs * np.log(strength) - after * np.log(strength[:, None] + scatter).sum(1)
+    evidence = multigammaln(after / 2, outputs) - multigammaln(before / 2, outputs) + log_dets / 2
+    return strength[np.argmax(evidence)]
 
 
 def _integrate(
     problems: Sequence[tuple[Data, Prior]], draws: Sequence[Any], form: Form
 ) -> list[SplineForward]:
-    needed = [runtime.round_up(max(1, active.shape[1]), 8) for _, active, _ in draws]
-    sizes = [max(needed)] * len(needed) if runtime.is_wide() else needed
+    sizes = runtime.padded_sizes([active.shape[1] for _, active, _ in draws], 8)
     items = [
         (
             *problem,

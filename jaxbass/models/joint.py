@@ -1,4 +1,4 @@
-"""Method "joint": an emulator of whole runs' summaries, and a posterior from the whole sample at once."""
+"""Method "joint": an emulator of whole runs' summaries."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,24 +6,16 @@ from typing import Any
 
 import jax
 import numpy as np
-from scipy.special import fdtrc
 
 from jaxbass import runtime
-from jaxbass.data.names import counted, match_name
+from jaxbass.data.names import match_name
 from jaxbass.errors import InputError
-from jaxbass.inverse.joint import Likelihood, Population, Task, run_smc
 from jaxbass.models import forward as forwards
 from jaxbass.models.forward import Runs
 from jaxbass.models.gaussian_process import fit_gaussian_process
-from jaxbass.models.jobs import Calibration, Inference, Options, Report, Training
-from jaxbass.models.summariser import Observation, Summariser
+from jaxbass.models.jobs import Options, Report, Training
+from jaxbass.models.summariser import Summariser
 from jaxbass.spline.chain import Draws
-
-POPULATIONS = 4
-# Draws in each population and moves at each temperature. A sample goes on to the next until it converges.
-EFFORTS = ((512, 7), (512, 30), (4096, 40))
-LARGEST_RHAT = 1.02
-INFLATION, MOST_DOF = 1.0, 1000
 
 
 @dataclass(eq=False)
@@ -91,85 +83,3 @@ def _fit_with(fit: Callable[[Runs], Any], runs: Runs) -> Any:
                 "The forward model needs a finite mean, a factor of 1 or more, and a full-rank covariance."
             )
         return jax.tree.map(lambda *leaves: np.stack(leaves), *draws)
-
-
-def calibrate(jobs: Sequence[Calibration], report: Report) -> list[Inference]:
-    def prepare(job: Calibration) -> tuple[Observation, Likelihood]:
-        observation = job.model.summariser.observe(job.sample, job.shifted)
-        return observation, likelihood_of(job.model.forward, observation)
-
-    observations, likelihoods = zip(*runtime.in_threads(prepare, jobs), strict=True)
-    results: dict[int, Inference] = {}
-    waiting = list(range(len(jobs)))
-    for effort in range(len(EFFORTS)):
-        found = _sample([(likelihoods[i], jobs[i]) for i in waiting], effort, report)
-        for i, populations in zip(waiting, found, strict=True):
-            results[i] = _inference(populations, likelihoods[i], observations[i])
-        waiting = [i for i in waiting if not results[i].diagnostics["converged"]]
-        if not waiting:
-            break
-    return [results[i] for i in range(len(jobs))]
-
-
-def _sample(cases: Sequence[tuple[Likelihood, Calibration]], effort: int, report: Report) -> list[Population]:
-    """Independent populations for each case, as [population, ...]."""
-    size, moves = EFFORTS[effort]
-    tasks = [
-        Task(likelihood, job.space, runtime.key_data(job.seed, effort, population))
-        for likelihood, job in cases
-        for population in range(POPULATIONS)
-    ]
-    advance = report(len(tasks))
-
-    def run(stack: Task) -> Population:
-        with jax.enable_x64(False):
-            populations = jax.device_get(runtime.stacked(run_smc, size)(stack, np.int32(moves)))
-        advance(len(stack.key))
-        return populations
-
-    width = max(leaf.shape[1] for leaf in jax.tree.leaves(tasks[0].likelihood) if leaf.ndim > 1)
-    done = runtime.in_batches(run, tasks, 40 * size * width * len(tasks[0].likelihood.dof))
-    groups = (done[i : i + POPULATIONS] for i in range(0, len(done), POPULATIONS))
-    return [jax.tree.map(lambda *leaves: np.stack(leaves), *group) for group in groups]
-
-
-def _inference(populations: Population, likelihood: Likelihood, observation: Observation) -> Inference:
-    """Converged where independent populations agree, in centre and in spread."""
-    scores = populations.scores.astype(float)
-    both = np.concatenate([scores, np.abs(scores - scores.mean((0, 1)))], axis=-1)
-    between, within = both.mean(1).var(0, ddof=1), both.var(1).mean(0) + 1e-300
-    rhat = float(np.sqrt(1 + np.max(between / within)))
-    ess = float(min(POPULATIONS / np.mean((between / within)[: scores.shape[-1]]), scores[..., 0].size))
-    diagnostics = {
-        "converged": bool(populations.finished.all() and rhat <= LARGEST_RHAT),
-        "rhat": rhat,
-        "ess": ess,
-        "resemblance_p": resemblance_p(likelihood, observation, float(populations.misfit.mean())),
-    }
-    wild = [f"{counted(observation.wild, 'wild particle')} left out."] if observation.wild else []
-    return Inference(populations.draws.reshape(-1, scores.shape[-1]), diagnostics, wild)
-
-
-def likelihood_of(forward: Any, observation: Observation) -> Likelihood:
-    """Each draw's predictive density, with the model's covariance and the sample's made diagonal together."""
-    slope = observation.slope
-    own = INFLATION * np.asarray(forward.covariance, float) * np.outer(slope, slope)
-    total = np.linalg.cholesky(own + observation.covariance + 1e-9 * np.eye(len(slope)))
-    whitener = np.linalg.inv(total)
-    share, axes = np.linalg.eigh(whitener @ own @ whitener.mT)
-    transform = axes.mT @ whitener
-    log_scale = -np.log(np.diagonal(total, axis1=1, axis2=2)).sum(1)
-    parts = (
-        transform * slope,
-        transform @ observation.values,
-        np.clip(share, 0, 1),
-        log_scale - log_scale.max(),
-    )
-    return runtime.single_precision(Likelihood(forward, *parts, np.minimum(forward.dof, MOST_DOF)))
-
-
-def resemblance_p(likelihood: Likelihood, observation: Observation, misfit: float) -> float:
-    """The chance that a run of the study would fit as badly, in its summaries or in what they leave out."""
-    outputs = max(1, np.count_nonzero(observation.slope))
-    fit_p = fdtrc(outputs, float(np.mean(likelihood.dof)), max(0, misfit) / outputs)
-    return float(min(1, 2 * fit_p, 2 * observation.remainder_p))

@@ -172,7 +172,7 @@ def _scores(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
 
 
 def _correlation(design: np.ndarray, quantiles: np.ndarray, linked: np.ndarray) -> np.ndarray:
-    """The design's correlations, shrunk so that those that chance would give vanish (Schäfer and Strimmer)."""
+    """The design's correlations, shrunk so that those no larger than chance would give vanish."""
     correlation = np.eye(len(linked))
     if linked.sum() > 1:
         found = np.corrcoef([_scores(design[:, i], quantiles[i]) for i in np.flatnonzero(linked)])

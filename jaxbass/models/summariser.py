@@ -107,7 +107,7 @@ def _residual_sd(runs: Runs) -> np.ndarray:
 
 
 def _weights(runs: Runs, counts: np.ndarray, reserve: Reserve, summaries: Summaries) -> np.ndarray:
-    """One scalar a run stands in for Σ + W/n, by the share of the residual variance that is sampling noise."""
+    """One scalar a run stands in for Σ + W/n, by the share of residual variance that is sampling noise."""
     if counts.min() == counts.max():
         return np.ones(len(counts))
     pilot = int(min(np.median(counts), 64))
@@ -118,7 +118,7 @@ def _weights(runs: Runs, counts: np.ndarray, reserve: Reserve, summaries: Summar
 
 
 def _remainder_p(found: np.ndarray, usual: np.ndarray) -> float:
-    """The chance that a run of the study leaves as much unsummarised, in the worst of the respects checked."""
+    """The chance that a run of the study leaves as much unsummarised, in the worst respect checked."""
     checked = usual.min((0, 1)) > 1e-12
     if not checked.any():
         return 1.0

@@ -27,6 +27,11 @@ class Form(NamedTuple):
     categorical: bool = False
 
 
+def form_of(terms: Terms) -> Form:
+    """For terms of degree 1, which drop their `subset` where no factor is categorical."""
+    return Form(categorical=terms.subset is not None)
+
+
 def is_edge(terms: Terms) -> Array:
     return terms.knot == (terms.sign < 0)
 

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
 
 from jaxbass.runtime import pad, round_up
@@ -66,7 +67,14 @@ def solve_lower(triangle: Array, right: Array) -> Array:
 
 def inverse_root(matrix: Array) -> Array:
     """L⁻¹, where L Lᵀ is `matrix`."""
-    return solve_lower(cholesky(matrix), jnp.eye(len(matrix)))
+
+    def invert(matrix: Array) -> Array:
+        return solve_lower(cholesky(matrix), jnp.eye(len(matrix)))
+
+    if len(matrix) == 1:
+        return invert(matrix)
+    # jaxlib's batched LAPACK waits on the thread pool that it runs in: with a chain on each core, for ever.
+    return jax.lax.platform_dependent(matrix, cpu=sequential_vmap(invert), default=invert)
 
 
 def project(gram: Array, active: Array) -> tuple[Array, Array]:
