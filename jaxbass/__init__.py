@@ -15,6 +15,7 @@ _HOMES = {
     "Slurm": "evaluation.slurm",
     "Study": "data.study",
     "Surface": "models.surface",
+    "enable_compilation_cache": "runtime",
     "evaluate": "evaluation.evaluate",
     "fit": "models.regression",
     "load": "models.storage",
