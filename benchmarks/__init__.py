@@ -1,1 +1,1 @@
-"""Comparisons with other packages. They need the extra `benchmark`."""
+"""Speed, accuracy and validity. The comparisons with other packages need the extra `benchmark`."""
