@@ -8,7 +8,8 @@ import numpy as np
 from jaxbass.data.transforms import principal_axes, principal_axes_of
 
 MOST_MEANS = 10
-MOST_MEANS_OF_ROWS = 20
+MEANS_OF_ROWS = (10, 15, 20, 30)
+WORTHWHILE_GAIN = 0.1
 SPREAD_AXES = 10
 MOST_SPREADS = 6
 MOST_AXES_FOR_SKEW = 4
@@ -68,15 +69,9 @@ class Summaries(NamedTuple):
     skews: int
 
     @classmethod
-    def fit(cls, moments: Moments, counts: np.ndarray, components: int | None) -> "Summaries":
+    def of_particles(cls, moments: Moments, counts: np.ndarray, components: int | None) -> "Summaries":
         budget = max(2, len(counts) // RUNS_A_SUMMARY)
         centres = moments.mean.mean(0), moments.spread.mean(0)
-        if np.median(counts) < 2:
-            # The frame's axes are already the principal ones.
-            kept = min(components or min(budget, MOST_MEANS_OF_ROWS), len(counts) - 1)
-            return cls(
-                centres[0], np.eye(len(centres[0]))[:, :kept], centres[1], np.zeros((len(centres[1]), 0)), 0
-            )
         # Small runs count for less, or their sampling noise would choose the axes.
         weights = 1 / (1 / counts + 1 / np.median(counts))
         weights /= weights.sum()
@@ -92,10 +87,15 @@ class Summaries(NamedTuple):
         skews = min(moments.skew.shape[1], room - spread_axes.shape[1])
         return cls(centres[0], mean_axes, centres[1], spread_axes, skews)
 
-    @property
-    def names(self) -> list[str]:
-        parts = {"mean": self.mean_axes.shape[1], "spread": self.spread_axes.shape[1], "skew": self.skews}
-        return [f"{kind} {k + 1}" for kind, count in parts.items() for k in range(count)]
+    @classmethod
+    def of_rows(cls, moments: Moments, x: np.ndarray, components: int | None) -> "Summaries":
+        """For one row a run, where the frame's axes are already the principal ones."""
+        kept = components or _informative_count(moments.mean, x)
+        axes, no_axes = (
+            np.eye(moments.mean.shape[1], min(kept, moments.mean.shape[1])),
+            np.zeros((moments.spread.shape[1], 0)),
+        )
+        return cls(moments.mean.mean(0), axes, moments.spread.mean(0), no_axes, 0)
 
     def __call__(self, moments: Moments) -> np.ndarray:
         means = (moments.mean - self.mean_centre) @ self.mean_axes
@@ -111,3 +111,16 @@ class Summaries(NamedTuple):
         mean = outside(moments.mean - self.mean_centre, self.mean_axes)
         spread = outside(moments.spread - self.spread_centre, self.spread_axes)
         return np.stack([mean, spread, moments.minor_scatter], axis=-1)
+
+
+def _informative_count(components: np.ndarray, x: np.ndarray) -> int:
+    """The fewest components from which a linear fit tells the conditions nearly as well as from more."""
+    counts = np.minimum(MEANS_OF_ROWS, max(2, len(x) // RUNS_A_SUMMARY))
+    targets, errors = (x - x.mean(0)) / np.maximum(x.std(0), 1e-12), []
+    for count in counts:
+        basis = np.linalg.qr(np.column_stack([np.ones(len(x)), components[:, :count]]))[0]
+        left_out = (targets - basis @ (basis.T @ targets)) / np.maximum(1 - np.sum(basis**2, 1), 1e-9)[
+            :, None
+        ]
+        errors.append(np.abs(left_out).mean())
+    return int(counts[np.argmax(np.array(errors) <= (1 + WORTHWHILE_GAIN) * min(errors))])

@@ -13,7 +13,6 @@ from jaxbass.models.jobs import Calibration, Inference, Report
 from jaxbass.models.populations import sample_until_converged
 from jaxbass.models.summariser import Observation
 
-INFLATION = 1.0
 # Real studies have odd runs. With lighter tails, one is explained away by extreme conditions.
 MOST_DOF = 8
 FIT_SHARE = 0.9  # of the chance of a false alarm; what the summaries leave out is wrong by far or not at all
@@ -36,7 +35,7 @@ def calibrate(jobs: Sequence[Calibration], report: Report) -> list[Inference]:
 def likelihood_of(forward: Any, observation: Observation) -> Likelihood:
     """Each draw's predictive density, with the model's covariance and the sample's made diagonal together."""
     slope = observation.slope
-    own = INFLATION * np.asarray(forward.covariance, float) * np.outer(slope, slope)
+    own = np.asarray(forward.covariance, float) * np.outer(slope, slope)
     total = np.linalg.cholesky(own + observation.covariance + 1e-9 * np.eye(len(slope)))
     whitener = np.linalg.inv(total)
     share, axes = np.linalg.eigh(whitener @ own @ whitener.mT)

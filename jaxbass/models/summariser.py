@@ -37,7 +37,10 @@ class Summariser:
         frame = Frame.of_particles(particles, size) if many else Frame.of_rows(particles)
         coordinates, tame = zip(*map(frame, particles), strict=True)
         counts, moments = np.array([len(run) for run in coordinates]), Moments.of_runs(coordinates)
-        summaries = Summaries.fit(moments, counts, components)
+        if many:
+            summaries = Summaries.of_particles(moments, counts, components)
+        else:
+            summaries = Summaries.of_rows(moments, runs.x, components)
         y = summaries(moments)
         runs = runs._replace(y=y - y.mean(0), weights=np.ones(len(y)))
         reserve, remainders = None, summaries.remainders(moments)
@@ -122,8 +125,8 @@ def _remainder_p(found: np.ndarray, usual: np.ndarray) -> float:
     checked = usual.min((0, 1)) > 1e-12
     if not checked.any():
         return 1.0
-    runs, logs = len(usual), np.log(usual[..., checked]).reshape(-1, checked.sum())
-    excess = (np.log(found[checked] + 1e-300) - logs.mean(0)) / (
-        logs.std(0, ddof=1) * np.sqrt(1 + 1 / runs) + 0.02
-    )
-    return float(min(1, checked.sum() * stdtr(min(runs - 1, 20), -excess.max())))
+    # The fourth root of a sum of squares is near normal, whether it has few terms or many.
+    runs, roots = len(usual), usual[..., checked].reshape(-1, checked.sum()) ** 0.25
+    sd = roots.std(0, ddof=1) * np.sqrt(1 + 1 / runs) + 0.01 * roots.mean(0)
+    excess = (found[checked] ** 0.25 - roots.mean(0)) / sd
+    return float(min(1, checked.sum() * stdtr(min(runs - 1, 10), -excess.max())))

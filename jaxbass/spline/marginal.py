@@ -67,20 +67,15 @@ def solve_lower(triangle: Array, right: Array) -> Array:
 
 def inverse_root(matrix: Array) -> Array:
     """L⁻¹, where L Lᵀ is `matrix`."""
-
-    def invert(matrix: Array) -> Array:
-        return solve_lower(cholesky(matrix), jnp.eye(len(matrix)))
-
-    if len(matrix) == 1:
-        return invert(matrix)
-    # jaxlib's batched LAPACK waits on the thread pool that it runs in: with a chain on each core, for ever.
-    return jax.lax.platform_dependent(matrix, cpu=sequential_vmap(invert), default=invert)
+    return solve_lower(cholesky(matrix), jnp.eye(len(matrix)))
 
 
 def project(gram: Array, active: Array) -> tuple[Array, Array]:
     """L⁻¹ for the active terms' block of a centred Gram matrix, and L⁻¹ times their later columns."""
     slots = len(active)
-    root = inverse_root(jnp.where(active & active[:, None], gram[:slots, :slots], jnp.eye(slots))) * active
+    block = jnp.where(active & active[:, None], gram[:slots, :slots], jnp.eye(slots))
+    # jaxlib's batched LAPACK waits on the thread pool that it runs in: with a chain on each core, for ever.
+    root = jax.lax.platform_dependent(block, cpu=sequential_vmap(inverse_root), default=inverse_root) * active
     return root, root @ gram[:slots, slots:]
 
 
