@@ -29,7 +29,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 GREY = "#6B6B6B"
 LIGHT_GREY = "#D4D4D4"
 # The library's own methods look the same in every figure, whichever of them it shows.
-_USUAL_METHODS = ("joint", "particle", "ridge", "extra_trees", "gp")
+_USUAL_METHODS = ("joint", "particle", "ridge", "extra_trees", "gp", "product")
 # Whichever of these is installed supplies the Chinese, Japanese and Korean that DejaVu Sans lacks.
 _WIDE_FONTS = {"Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic"}
 

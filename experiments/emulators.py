@@ -1,0 +1,27 @@
+"""Does the forward model matter? BASS, a linear model and a Gaussian process under one calibration.
+
+To try your own, add its fitting function to FORWARD.
+"""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from experiments.shared import Job, Setting, Tables, differences, main, scores
+
+FORWARD = {"bass": None, "linear": "linear", "gp": "gp"}
+
+
+def jobs(setting: Setting) -> Iterator[Job]:
+    for seed, source in setting.sources.items():
+        for name, forward in FORWARD.items():
+            yield setting.job(seed, source, {"method": name}, forward=forward)
+
+
+def tables(rows: pd.DataFrame) -> Tables:
+    pairs = [("bass", name) for name in FORWARD if name != "bass"]
+    return {"emulators": scores(rows), "emulators_differences": differences(rows, pairs)}
+
+
+if __name__ == "__main__":
+    main("emulators")

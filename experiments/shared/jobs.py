@@ -1,0 +1,84 @@
+"""An experiment is a list of jobs, each one call of `jaxbass.evaluate` on one study."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import jaxbass
+from experiments.shared.sources import Source
+
+FOLDS = 10
+_SHORT_CHAINS = {"iterations": 300, "chains": 1}
+_QUICK = {"joint": _SHORT_CHAINS, "product": _SHORT_CHAINS, "particle": _SHORT_CHAINS | {"steps": 40}}
+# Rough seconds to train a fold and to calibrate a run. They only decide which jobs start first.
+_SECONDS = {"joint": (0.3, 0.3), "particle": (1, 0.45), "product": (1, 0.3), "ridge": (0.1, 0.01)}
+_OTHER_SECONDS = (0.5, 0.15)
+
+
+def details(study: "jaxbass.Study", **options: Any) -> pd.DataFrame:
+    """A row for each run and unknown condition."""
+    return jaxbass.evaluate(study, **options).details
+
+
+@dataclass(frozen=True)
+class Job:
+    """`work(study, **options)`, whose rows then get `labels` as further columns."""
+
+    source: Source
+    labels: dict[str, Any]
+    options: dict[str, Any]
+    work: Callable[..., pd.DataFrame]
+
+    @property
+    def key(self) -> str:
+        """The same for the same work, so that experiments share it and a second call skips it."""
+        given = {name: value for name, value in self.options.items() if value is not None}
+        parts = [jaxbass.__version__, self.work.__name__, self.source.identity, given]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:16]
+
+    @property
+    def seconds(self) -> float:
+        a_fold, a_run = _SECONDS.get(self.options["method"], _OTHER_SECONDS)
+        runs, cuts = self.source.runs, self.options.get("particles")
+        samples = runs * (len(cuts) if isinstance(cuts, list) else 1)
+        seconds = a_fold * (self.options["folds"] or runs) + a_run * samples
+        return seconds * (2 if self.source.files else 1)  # real studies tend to need longer chains
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the command line asked for.
+
+    Attributes:
+        sources: the study for each seed. The simulator makes a new world for each.
+        feed: the categorical condition that plays the part of the paper's feed, if any.
+        size: the feature that measures a particle's size, if any.
+        studies: the folder of the public studies, if given.
+    """
+
+    sources: dict[int, Source]
+    known: list[str]
+    feed: str | None
+    size: str | None
+    studies: Path | None
+    quick: bool
+
+    def job(
+        self,
+        seed: int,
+        source: Source,
+        labels: dict[str, Any],
+        method: str = "joint",
+        work: Callable[..., pd.DataFrame] = details,
+        **options: Any,
+    ) -> Job:
+        """`options` are those of `jaxbass.evaluate`; by default there are ten folds."""
+        options = {"method": method, "seed": seed, "known": self.known, "folds": FOLDS} | options
+        if self.quick:
+            options = {"particles": 40} | options | {"folds": 2} | _QUICK.get(method, {})
+        return Job(source, {"seed": seed} | labels, options, work)

@@ -1,0 +1,63 @@
+"""Where a job's study comes from: a recipe that is cheap to send to a worker."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import jaxbass
+from jaxbass.report import Provenance
+
+CONDITIONS = ["feed", *(f"x{number}" for number in range(1, 10))]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A study in files or, without any, from the simulator.
+
+    Attributes:
+        reading: the options of `jaxbass.read_study` or `jaxbass.Study`.
+        knobs: the options of `jaxbass.simulate`.
+        part: (count, number) takes the number-th of the random, disjoint sets of that many runs.
+    """
+
+    files: tuple[str, ...] = ()
+    reading: dict[str, Any] = field(default_factory=dict)
+    knobs: dict[str, Any] = field(default_factory=dict)
+    part: tuple[int, int] | None = None
+
+    def turn(self, **knobs: Any) -> "Source":
+        """With other knobs of the simulator. A study in files has none, and stays as it is."""
+        return self if self.files else replace(self, knobs=self.knobs | knobs)
+
+    def read_with(self, **reading: Any) -> "Source":
+        return replace(self, reading=self.reading | reading)
+
+    def study(self) -> "jaxbass.Study":
+        if self.files:
+            study = jaxbass.read_study(list(self.files), **self.reading)
+        else:
+            study = jaxbass.Study(jaxbass.simulate(**self.knobs), **self.reading)
+        if self.part is None:
+            return study
+        count, number = self.part
+        shuffled = np.random.default_rng(0).permutation(study.design.index)
+        return study.subset(list(shuffled[count * number :][:count]))
+
+    @cached_property
+    def _files(self) -> tuple[int, list[str]]:
+        study = self.study()
+        return len(study.design), list(Provenance.of(study.sources).inputs.values())
+
+    @property
+    def runs(self) -> int:
+        if self.part:
+            return self.part[0]
+        return self._files[0] if self.files else self.knobs["runs"]
+
+    @property
+    def identity(self) -> list[Any]:
+        """Files count by their contents, so that finished jobs can be carried to another machine."""
+        reading = {name: value for name, value in self.reading.items() if name != "design"}
+        return [self._files[1] if self.files else self.knobs, reading, self.part]
