@@ -13,10 +13,13 @@ from jaxbass.models.observations import read_observations
 from jaxbass.models.outputs import given_basis, principal_components
 from jaxbass.models.sampling import Sampling, run
 from jaxbass.models.settings import (
+    CHAINS,
     ITERATIONS,
     LARGEST_DEGREE,
+    MOST_CHAINS,
+    MOST_ITERATIONS,
     Settings,
-    default_chains,
+    default_temperatures,
     read_prior,
     read_temperatures,
     whole,
@@ -48,7 +51,7 @@ def fit(
     chains: int | None = None,
     warmup: int | None = None,
     draws: int = 1000,
-    temperatures: int | Sequence[float] = 1,
+    temperatures: int | Sequence[float] | None = None,
     device: str | None = None,
     progress: bool = False,
 ) -> Surface:
@@ -69,10 +72,11 @@ def fit(
         shared: one set of terms for all components, with a full noise covariance.
         scale: standardise each output before taking principal components.
         iterations: for each chain, warm-up included; 10,000 by default.
-        chains: 8 by default, or 4 with over 2,000 rows.
+        chains: 6 by default.
         warmup: iterations to discard; the first half by default.
-        draws: about how many to keep, over all chains; a chain yields at most one in 32 iterations.
-        temperatures: for parallel tempering, their number, or a ladder that rises from 1.
+        draws: the most to keep, over all chains; a chain yields at most one in 32 iterations.
+        temperatures: for parallel tempering, their number, or a ladder that rises from 1. By default 3,
+            but just 1 for a single chain or over 1,000 rows.
 
     >>> x = np.linspace(0, 1, 100)
     >>> surface = fit(x, abs(x - 0.5), seed=0)
@@ -81,10 +85,13 @@ def fit(
     """
     inputs, names, observed = read_observations(X, y, weights, categorical)
     form = Form(whole(degree, "degree", most=LARGEST_DEGREE), bool(inputs.levels))
-    iterations = whole(ITERATIONS if iterations is None else iterations, "iterations")
+    iterations = whole(ITERATIONS if iterations is None else iterations, "iterations", most=MOST_ITERATIONS)
+    chains = whole(CHAINS if chains is None else chains, "chains", most=MOST_CHAINS)
+    if temperatures is None:
+        temperatures = default_temperatures(len(observed.x), chains)
     settings = Settings(
         seed=whole(seed, "seed", least=0),
-        chains=whole(default_chains(len(observed.x)) if chains is None else chains, "chains"),
+        chains=chains,
         iterations=iterations,
         warmup=None if warmup is None else whole(warmup, "warmup", least=0, most=iterations - 1),
         draws=whole(draws, "draws"),

@@ -32,7 +32,7 @@ class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         shared: bool = False,
         iterations: int | None = None,
         chains: int | None = None,
-        temperatures: int | Sequence[float] = 1,
+        temperatures: int | Sequence[float] | None = None,
         device: str | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -66,7 +66,8 @@ class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         cells = validate_data(self, X, reset=False, **self._cell_checks(X))
         mean, sd = np.empty((2, len(cells), *self.output_shape_))
-        for rows in gen_batches(len(cells), max(1, VALUES_AT_ONCE // self.surface_.noise_sd.size)):
+        values_a_row = len(self.surface_.term_counts) * len(self.surface_.outputs.names)
+        for rows in gen_batches(len(cells), max(1, VALUES_AT_ONCE // values_a_row)):
             draws = self.surface_.predict(cells[rows], device=self.device)
             draws = draws.reshape(len(draws), *mean[rows].shape)
             mean[rows], sd[rows] = draws.mean(0), draws.std(0)

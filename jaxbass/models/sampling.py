@@ -49,7 +49,7 @@ class Sampling:
 def run(sampling: Sampling, form: Form, earlier: list[Draws], progress: bool) -> tuple[Sampling, list[Draws]]:
     """Run up to `settings.iterations`. A part's draws go chain by chain, evenly thinned over the run."""
     settings, done = sampling.settings, sampling.blocks
-    plan = Schedule.of(settings.iterations, -(-settings.draws // settings.chains), settings.warmup)
+    plan = Schedule.of(settings.iterations, max(1, settings.draws // settings.chains), settings.warmup)
     schedule = plan._replace(start=done, stops=plan.stops[plan.stops > done])
     kept = np.unique(np.searchsorted(sampling.stops, plan.stops[plan.stops <= done]))
     chains = list(_chains(sampling))

@@ -1,5 +1,6 @@
 """Sobol indices and main effects, by name and in the user's units."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -57,16 +58,20 @@ def indices(
     names, group_of = _grouping(surface.inputs, groups)
     rows = [] if interactions else names
 
-    def combine(sets: list[frozenset[int]]) -> np.ndarray:
-        touched = [tuple(sorted({group_of[i] for i in each})) for each in sets]
+    def combine(sets: list[frozenset[int]]) -> list[list[int]]:
+        exactly, including = defaultdict(list), defaultdict(list)
+        for place, each in enumerate(sets):
+            touched = tuple(sorted({group_of[i] for i in each}))
+            exactly[touched].append(place)
+            for group in touched:
+                including[group].append(place)
         if interactions:
-            found = sorted({each for each in touched if len(each) > 1}, key=lambda each: (len(each), each))
+            found = sorted((each for each in exactly if len(each) > 1), key=lambda each: (len(each), each))
             rows.extend(" × ".join(names[group] for group in each) for each in found)
-            chosen = [[each == wanted for each in touched] for wanted in found]
+            chosen = [exactly[each] for each in found]
         else:
-            chosen = [[each == (group,) for each in touched] for group in range(len(names))]
-            chosen += [[group in each for each in touched] for group in range(len(names))]
-        return np.array([*chosen, list(map(bool, touched))])
+            chosen = [exactly[(i,)] for i in range(len(names))] + [including[i] for i in range(len(names))]
+        return [*chosen, list(range(1, len(sets)))]
 
     measure, loadings = measure_of(surface.inputs, bounds, prior), surface.outputs.loadings
     size = np.abs(loadings).max() or 1  # so that squares neither overflow nor vanish

@@ -11,9 +11,10 @@ from jaxbass.data.names import match_name
 from jaxbass.errors import InputError
 from jaxbass.spline.prior import Prior, make_prior
 
-ITERATIONS = 10_000
+ITERATIONS, CHAINS = 10_000, 6
+MOST_ITERATIONS, MOST_CHAINS = 10**9, 10_000
 LARGEST_DEGREE, LARGEST_ORDER = 10, 8
-LADDER_RATIO = 1.3
+LADDER_RATIO = 1.2
 _POSITIVE = ("count_shape", "count_rate", "g_shape", "g_scale", "noise_scale")
 _PRIOR_OPTIONS = (*_POSITIVE, "edge", "max_terms", "min_support", "noise_dof", "orders")
 
@@ -30,9 +31,9 @@ class Settings:
     prior: dict[str, Any]  # the options of `make_prior` that the user set
 
 
-def default_chains(rows: int) -> int:
-    """For a given time, many short chains beat few long ones; with many rows each one costs more."""
-    return 8 if rows <= 2000 else 4
+def default_temperatures(rows: int, chains: int) -> int:
+    """With few rows, replicas share a step's fixed cost; with many, the time is better spent on chains."""
+    return 3 if chains > 1 and rows <= 1000 else 1
 
 
 def full_prior(levels: np.ndarray, rows: int, options: Mapping[str, Any]) -> Prior:
@@ -59,7 +60,7 @@ def read_temperatures(temperatures: Any) -> list[float]:
         return [LADDER_RATIO**rung for rung in range(whole(temperatures, "temperatures", most=100))]
     ladder = [float(value) for value in temperatures]
     if ladder[:1] != [1] or not np.all(np.diff(ladder) > 0):
-        raise InputError(f"temperatures must start at 1 and rise, such as [1, 1.3, 1.7], not {ladder}.")
+        raise InputError(f"temperatures must start at 1 and rise, such as [1, 1.2, 1.5], not {ladder}.")
     return ladder
 
 

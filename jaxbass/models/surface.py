@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -14,10 +15,11 @@ from jaxbass.data.names import counted, listing
 from jaxbass.errors import InputError
 from jaxbass.models import convergence, sensitivity
 from jaxbass.models.inputs import InputSpace
+from jaxbass.models.noise import Noise
 from jaxbass.models.observations import read_weights
 from jaxbass.models.outputs import OutputMap
 from jaxbass.models.sampling import Sampling, run
-from jaxbass.models.settings import whole
+from jaxbass.models.settings import MOST_ITERATIONS, whole
 from jaxbass.models.storage import Saveable
 from jaxbass.models.tabulating import summarised
 from jaxbass.spline.basis import Form
@@ -38,7 +40,7 @@ class Surface(Saveable):
     >>> X = np.random.default_rng(0).random((200, 3))
     >>> surface = jaxbass.fit(X, X[:, 0] + 2 * X[:, 1])
     >>> surface.predict(X[:5], noise=True).shape
-    (1000, 5)
+    (942, 5)
     >>> surface.sobol()["first"].round(1).to_dict()
     {'x1': 0.2, 'x2': 0.8, 'x3': 0.0}
     """
@@ -61,9 +63,7 @@ class Surface(Saveable):
     @property
     def noise_sd(self) -> np.ndarray:
         """[draw] or [draw, output]: of an observation of average weight, dropped components included."""
-        size = np.abs(self.outputs.loadings).max() or 1
-        variance = sum(np.sum((root / size) ** 2, axis=-2) for root in self._noise_roots(slice(None)))
-        return self._shaped(size * np.sqrt(variance + np.sum((self._dropped / size) ** 2, axis=0)))
+        return self._shaped(Noise.of(self.parts, self.outputs, slice(None), True, True).sd())
 
     @cached_property
     def diagnostics(self) -> dict[str, Any]:
@@ -86,29 +86,24 @@ class Surface(Saveable):
         `weights` are the new observations', by default the average in training. `dropped` adds the error of
         dropped components, and by default follows `noise`.
         """
-        x = self.inputs.encode(X)
-        rng = np.random.default_rng(runtime.key_data(seed))
-        with runtime.using(device):
-            return self._shaped(
-                self._at(x, self._chosen(draws), self._spreads(weights, len(x)), rng, noise, dropped)
-            )
+        x, chosen = self.inputs.encode(X), self._chosen(draws)
+        added = Noise.of(self.parts, self.outputs, chosen, noise, noise if dropped is None else dropped)
+        spreads, rng = self._spreads(weights, len(x)), np.random.default_rng(runtime.key_data(seed))
+        return self._shaped(added.add_to(self._means(x, chosen, device), spreads, rng))
 
     def summary(
         self, X: Any, level: float = 0.95, *, noise: bool = False, seed: int = 0, weights: Any = None
     ) -> pd.DataFrame:
         """`predict`'s mean and highest-density interval, a row a point (and output), in bounded memory."""
-        x, chosen, rng = (
-            self.inputs.encode(X),
-            self._chosen(None),
-            np.random.default_rng(runtime.key_data(seed)),
-        )
-        spreads, step = (
-            self._spreads(weights, len(x)),
-            max(1, VALUES_AT_ONCE // len(chosen) // len(self.outputs.names)),
-        )
-        with runtime.using():
-            pieces = [slice(start, start + step) for start in range(0, max(1, len(x)), step)]
-            tables = [summarised(self._at(x[at], chosen, spreads[at], rng, noise), level) for at in pieces]
+        x, chosen = self.inputs.encode(X), self._chosen(None)
+        added = Noise.of(self.parts, self.outputs, chosen, noise, noise)
+        spreads, rng = self._spreads(weights, len(x)), np.random.default_rng(runtime.key_data(seed))
+        step, tables = max(1, VALUES_AT_ONCE // len(chosen) // len(self.outputs.names)), []
+        for start in range(0, max(1, len(x)), step):
+            means = self._means(x[start : start + step], chosen)
+            estimate = means.mean(0).ravel()
+            observed = added.add_to(means, spreads[start : start + step], rng)
+            tables.append(summarised(observed, level).assign(estimate=estimate))
         index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(x), name="point")
         if not self.outputs.scalar:
             index = pd.MultiIndex.from_product(
@@ -122,8 +117,9 @@ class Surface(Saveable):
         x is in the user's units and the order of `inputs.names`, with a level as its position in
         `inputs.levels`. The function works in JAX's default precision.
         """
-        average, inputs, outputs = Average.of(self._splines), self.inputs, self.outputs
+        inputs, outputs = self.inputs, self.outputs
         span = np.where((inputs.high > inputs.low) & (inputs.level_counts == 0), inputs.high - inputs.low, 1)
+        constants = Average.of(self._splines), inputs.low, span, outputs.centre, outputs.loadings
 
         def mean(x: Any) -> Any:
             x = jnp.asarray(x, float)
@@ -131,9 +127,11 @@ class Surface(Saveable):
                 raise InputError(
                     f"x needs a last axis of {counted(len(span), 'input')}, not shape {x.shape}."
                 )
-            latent = average.values(((x - inputs.low) / span).reshape(-1, len(span)).T, self.form)
-            values = outputs.centre + jnp.matmul(latent, outputs.loadings, precision="highest")
-            return self._shaped(values.reshape(*x.shape[:-1], len(outputs.names)))
+            # Fresh copies: JAX remembers an array's float32 form, and would hand it to float64 code later.
+            average, low, width, centre, loadings = jax.tree.map(np.copy, constants)
+            latent = average.values(((x - low) / width).reshape(-1, len(span)).T, self.form)
+            values = centre + jnp.matmul(latent, loadings, precision="highest")
+            return self._shaped(values.reshape(*x.shape[:-1], len(centre)))
 
         return mean
 
@@ -177,7 +175,7 @@ class Surface(Saveable):
         Warm-up and thinning become those of a fit of the total length, so the number of draws stays bounded.
         """
         sampling = self.fitted
-        total = sampling.blocks * BLOCK + whole(iterations, "iterations")
+        total = sampling.blocks * BLOCK + whole(iterations, "iterations", most=MOST_ITERATIONS)
         longer = replace(sampling, settings=replace(sampling.settings, iterations=total))
         with runtime.using(device):
             sampling, parts = run(longer, self.form, self.parts, progress)
@@ -203,10 +201,6 @@ class Surface(Saveable):
     def _splines(self) -> Splines:
         return Splines.of(self.parts)
 
-    @property
-    def _dropped(self) -> np.ndarray:
-        return self.outputs.loadings[:0] if self.outputs.dropped is None else self.outputs.dropped
-
     def _shaped(self, values: Any) -> Any:
         return values[..., 0] if self.outputs.scalar else values
 
@@ -215,6 +209,7 @@ class Surface(Saveable):
         if np.ndim(draws) == 0:
             count = len(every) if draws is None else min(len(every), whole(draws, "draws"))
             return np.arange(count) * len(every) // count
+        whole(len(draws), "The number of draws")
         return np.array([whole(draw, "A draw's position", -len(every), len(every) - 1) for draw in draws])
 
     def _spreads(self, weights: Any, points: int) -> np.ndarray:
@@ -225,26 +220,8 @@ class Surface(Saveable):
             raise InputError("A new observation needs a weight above 0.")
         return np.sqrt(self.fitted.observations.weights.mean() / weights)
 
-    def _noise_roots(self, chosen: Any) -> list[np.ndarray]:
-        """Each part's [draw, latent, output], which turns standard normals into its noise."""
-        loadings = np.split(self.outputs.loadings, len(self.parts))
-        return [
-            np.linalg.cholesky(p.noise[chosen]).mT @ own for p, own in zip(self.parts, loadings, strict=True)
-        ]
-
-    def _at(
-        self,
-        x: np.ndarray,
-        chosen: np.ndarray,
-        spreads: np.ndarray,
-        rng: np.random.Generator,
-        noise: bool,
-        dropped: bool | None = None,
-    ) -> np.ndarray:
-        values = predict(self._splines.take(chosen), x, self.form, self.outputs.centre, self.outputs.loadings)
-        roots = self._noise_roots(chosen) if noise else []
-        left_out = self._dropped if (noise if dropped is None else dropped) else self._dropped[:0]
-        for i, draw in enumerate(values if roots or len(left_out) else ()):
-            root = np.vstack([*(each[i] for each in roots), left_out])
-            draw += (spreads[:, None] * rng.standard_normal((len(x), len(root)))) @ root
-        return values
+    def _means(self, x: np.ndarray, chosen: np.ndarray, device: str | None = None) -> np.ndarray:
+        with runtime.using(device):
+            return predict(
+                self._splines.take(chosen), x, self.form, self.outputs.centre, self.outputs.loadings
+            )

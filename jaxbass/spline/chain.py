@@ -15,6 +15,7 @@ from jaxbass.spline.prior import Prior
 from jaxbass.spline.proposals import usage
 
 AIM_LEARNING_RATE = 0.05
+MOST_BATCHED_OUTPUTS = 12  # larger noise matrices could hang batched LAPACK: see `marginal.project`
 
 
 class Chain(NamedTuple):
@@ -53,6 +54,7 @@ def advance(
     data, prior = chain.data, chain.prior
     key = jax.random.wrap_key_data(chain.key, impl="threefry2x32")
     replicas = len(chain.rung)
+    over_replicas: Any = jax.lax.map if replicas > 1 and len(data.y) > MOST_BATCHED_OUTPUTS else map_leading
 
     def run_block(block: Array, carry: tuple[State, Array, Tally]) -> tuple[State, Array, Tally]:
         states, rung, tally = carry
@@ -63,7 +65,7 @@ def advance(
             return state._replace(position=_adapt(state.position, block < warmup)), info
 
         streams = block * (replicas + 2) + jnp.arange(replicas + 1)
-        states, info = map_leading(move, (streams[:-1], states, chain.temperatures[rung]))
+        states, info = over_replicas(move, (streams[:-1], states, chain.temperatures[rung]))
         tally = Tally(
             tally.accepted + info.accepted[jnp.argmin(rung)], tally.swaps, tally.full | info.full.any()
         )

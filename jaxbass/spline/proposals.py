@@ -82,14 +82,18 @@ def propose(uniform: Array, shuffle: Array, terms: Terms, active: Array, aim: Ar
     target = jnp.argmax(active & (rank == step[:, None]), axis=1)
     keeps_count = step < len(step) // 2
     changes = keeps_count & (step < active.sum())
-    changed = _change(jax.tree.map(lambda field: field[target], terms), fresh, kind, uniform[:, 3:7], prior)
+    old = jax.tree.map(lambda field: field[target], terms)
+    changed = _change(old, fresh, kind, uniform[:, 3:7], prior)
+    # Such as shifting an edge knot: accepting would cost an update and lead to the same state.
+    same = jax.tree.reduce(jnp.logical_and, jax.tree.map(jnp.equal, changed, old))
+    idle = changes & jnp.all(same | ((changed.sign == 0) & (old.sign == 0)), axis=1)
     return Block(
         candidates=_where(changes[:, None], changed, fresh),
         adds=keeps_count | (kind < 0.5),
         removes=keeps_count | (kind >= 0.5),
         target=jnp.where(changes, target, -1),
         pick=pick,
-        log_uniform=jnp.log(accept),
+        log_uniform=jnp.where(idle, jnp.inf, jnp.log(accept)),
     )
 
 

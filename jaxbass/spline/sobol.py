@@ -7,12 +7,14 @@ covary only if they have the same inputs, and then by a product of one-dimension
 
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.sparse import csr_array
 
 from jaxbass import runtime
 from jaxbass.spline.basis import Form, Terms, basis, is_edge
@@ -33,16 +35,18 @@ def variances(
     form: Form,
     measure: Measure,
     loadings: np.ndarray,
-    combine: Callable[[list[frozenset[int]]], Any],
+    combine: Callable[[list[frozenset[int]]], list[list[int]]],
     summed: bool,
 ) -> np.ndarray:
     """Variances [draw, index, output] of latent outputs @ loadings, or their sum as a single output.
 
-    `combine` turns the sets of inputs that occur into a matrix [index, set]: which sets each index adds up.
+    `combine` is given the sets of inputs that occur, and lists for each index the places of those it adds up.
     """
     terms, coefficients = splines.merged()
     sets, owner = _input_sets(terms)
-    indices = combine(sets)
+    members = combine(sets)
+    places, starts = np.array(list(chain(*members)), int), np.cumsum([0, *map(len, members)])
+    indices = csr_array((np.ones(len(places)), places, starts), shape=(len(members), len(sets))).tocsc()
     if summed:
         loadings = np.linalg.qr(loadings.T, mode="r").T  # as few columns as rows, with the same sum
 
