@@ -36,16 +36,17 @@ def jobs(setting: Setting) -> Iterator[Job]:
         if public.groups:
             splits[f"{name}, grouped"] = {"groups": list(public.groups), "folds": None}
         for study, split in splits.items():
-            labels = {"study": study, "credit": public.credit}
+            labels = {"study": study, "file": public.file}
             yield from (setting.job(seed, source, labels, method, known=[], **split) for method in METHODS)
 
 
 def tables(rows: pd.DataFrame) -> Tables:
     pairs = [("joint", other) for other in (*METHODS[1:], "baseline")]
     table, paired = scores(rows, "study"), differences(rows, pairs, "study")
-    if "credit" not in rows:
+    if "file" not in rows:
         return {"all_methods": table, "all_methods_differences": paired}
-    credits = rows[["study", "credit"]].drop_duplicates()
+    credits = rows[["study", "file"]].drop_duplicates()
+    credits["credit"] = credits["file"].map({each.file: each.credit for each in PUBLIC_STUDIES.values()})
     return {"public_studies": table, "public_studies_differences": paired, "public_studies_credits": credits}
 
 

@@ -19,7 +19,6 @@ KEPT = {
     "smallest half dropped": lambda rank: rank > 1 / 2,
     "lower magnification": lambda rank: rank,
     "smallest third": lambda rank: rank <= 1 / 3,
-    "middle third": lambda rank: (rank > 1 / 3) & (rank <= 2 / 3),
     "largest third": lambda rank: rank > 2 / 3,
 }
 

@@ -14,7 +14,7 @@ import pandas as pd
 from experiments.shared import Job, Setting, Source, Tables, main, scores
 from experiments.shared.jobs import FOLDS
 
-PARTICLES, RUNS = [1, 3, 10, 30, 100, 500, 5000], [20, 40, 76, 150, 300]
+PARTICLES, RUNS = [1, 5, 20, 100, 500, 5000], [20, 40, 76, 150, 300]
 QUICK_PARTICLES, QUICK_RUNS = [1, 40], [10, 12]
 FEWEST_SCORED = 60  # small sets of runs are repeated until this many are scored
 

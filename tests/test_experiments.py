@@ -90,13 +90,13 @@ def test_a_job_is_known_by_its_work_and_its_files_contents(tmp_path):
 
     assert key("a.csv", 0) == key("moved.csv", 0)
     sieves = [particle_size.Sieve("area", kind) for kind in particle_size.KEPT]
-    assert len({key("a.csv", 0), key("a.csv", 1), *(key("a.csv", 0, alter=each) for each in sieves)}) == 8
+    assert len({key("a.csv", 0), key("a.csv", 1), *(key("a.csv", 0, alter=each) for each in sieves)}) == 7
 
 
-def test_size_bands_share_a_sample_out():
+def test_sieves_keep_the_sizes_that_they_name():
     sample = pd.DataFrame({"area": np.random.default_rng(0).permutation(600)})
     kept = {kind: sorted(particle_size.Sieve("area", kind)(sample)["area"]) for kind in particle_size.KEPT}
-    assert kept["smallest third"] + kept["middle third"] + kept["largest third"] == kept["whole sample"]
+    assert kept["smallest third"] + kept["largest third"] == [*range(200), *range(400, 600)]
     assert kept["smallest half dropped"] == list(range(300, 600))
     assert np.mean(kept["lower magnification"]) == pytest.approx(400, abs=25)
 

@@ -46,7 +46,8 @@ class Job:
         a_fold, a_run = _SECONDS.get(self.options["method"], _OTHER_SECONDS)
         runs, cuts = self.source.runs, self.options.get("particles")
         samples = runs * (len(cuts) if isinstance(cuts, list) else 1)
-        seconds = a_fold * (self.options["folds"] or runs) + a_run * samples
+        folds = FOLDS if "groups" in self.options else self.options["folds"] or runs
+        seconds = a_fold * folds + a_run * samples
         return seconds * (2 if self.source.files else 1)  # real studies tend to need longer chains
 
 
