@@ -49,7 +49,11 @@ def using(device: str | None = None) -> Iterator[None]:
 
 def describe_device() -> str:
     found = devices()
-    name = f"CPU ({cores()} cores)" if found[0].platform == "cpu" else f"GPU ({found[0].device_kind})"
+    name = (
+        f"CPU ({cores()} core{'s' * (cores() > 1)})"
+        if found[0].platform == "cpu"
+        else f"GPU ({found[0].device_kind})"
+    )
     return name if len(found) == 1 else f"{name} × {len(found)} devices"
 
 

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxbass.data.ragged import Ragged
 from jaxbass.data.study import Study
-from jaxbass.data.transforms import pooled, principal_axes
+from jaxbass.data.transforms import principal_axes
 
 HARMONICS = 8
 CURVE_COMPONENTS = 4
@@ -25,7 +26,7 @@ class CurveReduction(NamedTuple):
         curves, outlines, reduced = [], [], []
         for name, points in study.curves.items():
             columns = np.array([place.pop(point) for point in points])
-            values = pooled(study.particles, 8192)[:, columns]
+            values = Ragged.of(study.particles).pooled(8192)[:, columns]
             axes = principal_axes(np.atleast_2d(np.cov(values.T)), CURVE_COMPONENTS)[0]
             curves.append((columns, axes))
             reduced += [f"{name} component {k + 1}" for k in range(axes.shape[1])]

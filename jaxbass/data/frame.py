@@ -1,12 +1,12 @@
 """The coordinates that the joint method sees particles in: scored, decorrelated, and rid of wild ones."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, digamma
 
-from jaxbass.data.transforms import NormalScores, StandardScores, principal_axes_of, thinned
+from jaxbass.data.ragged import Ragged
+from jaxbass.data.transforms import NormalScores, StandardScores, principal_axes_of
 from jaxbass.errors import InputError
 
 MOST_AXES = 40
@@ -27,24 +27,19 @@ class Frame(NamedTuple):
     size: int | None  # a feature that the axes are uncorrelated with, within runs
 
     @classmethod
-    def of_particles(cls, runs: Sequence[np.ndarray], size: int | None) -> "Frame":
+    def of_particles(cls, runs: Ragged, size: int | None) -> "Frame":
         scores = NormalScores.fit(runs)
-        pilot = [thinned(run, max(8, PILOT_PARTICLES // len(runs))) for run in runs]
-        scored = np.split(
-            scores(np.concatenate(pilot)).astype(float), np.cumsum([len(p) for p in pilot])[:-1]
-        )
+        pilot = runs.thinned(max(8, PILOT_PARTICLES // len(runs.counts)))
+        scored = pilot.holding(scores(pilot.values).astype(float, order="C"))
         first = cls._whitening(scores, scored, size)
-        tame = [
-            run[first._tame(raw, (run - first.centre) @ first.axes)]
-            for raw, run in zip(pilot, scored, strict=True)
-        ]
-        return cls._whitening(scores, tame, size)
+        tame = first._tame(pilot.values, scored.holding(scored.values @ first.axes))
+        return cls._whitening(scores, scored.where(tame), size)
 
     @classmethod
-    def of_rows(cls, runs: Sequence[np.ndarray]) -> "Frame":
+    def of_rows(cls, runs: Ragged) -> "Frame":
         """For one row a run. Spectra are linear in what they measure, and normal scores would bend them."""
         scores = StandardScores.fit(runs)
-        rows = scores(np.array([run.mean(0) for run in runs]))
+        rows = scores(runs.means())
         distinct = _distinct(rows, 1e-12)
         axes = np.zeros((rows.shape[1], min(len(rows), len(distinct))))
         found = principal_axes_of((rows - rows.mean(0))[:, distinct], axes.shape[1])[0]
@@ -53,40 +48,42 @@ class Frame(NamedTuple):
         return cls(scores, rows.mean(0), axes, np.linalg.lstsq(rows @ axes, rows)[0], None)
 
     @classmethod
-    def _whitening(cls, scores: NormalScores, runs: Sequence[np.ndarray], size: int | None) -> "Frame":
-        total = np.concatenate(runs)
-        centre, within = total.mean(0), np.concatenate([run - run.mean(0) for run in runs])
-        total, mixing = total - centre, np.eye(len(centre))
+    def _whitening(cls, scores: NormalScores, runs: Ragged, size: int | None) -> "Frame":
+        centre, within = runs.values.mean(0), runs.offsets(runs.means())
+        total, mixing = runs.values - centre, np.eye(len(centre))
         if size is not None:
-            if not within[:, size].any():
+            if np.abs(within[:, size]).max() < 1e-9:
                 raise InputError("size must name a feature that varies within runs.")
             mixing[size] -= within[:, size] @ within / (within[:, size] @ within[:, size])
-        mixing = mixing[:, _distinct(total @ mixing, 1e-4)]
-        axes = mixing @ principal_axes_of(total @ mixing, MOST_AXES)[0]
-        covariance = (within @ axes).T @ (within @ axes) / (len(within) - len(runs))
+        mixed = total if size is None else total @ mixing
+        distinct = _distinct(mixed, 1e-4)
+        axes = mixing[:, distinct] @ principal_axes_of(mixed[:, distinct], MOST_AXES)[0]
+        within = within @ axes
+        covariance = within.T @ within / (len(within) - len(runs.counts))
         axes = axes @ np.linalg.inv(np.linalg.cholesky(covariance + RIDGE * np.eye(len(covariance)))).T
         projected = total @ axes
         loadings = np.linalg.solve(projected.T @ projected, projected.T @ total)
         return cls(scores, centre, axes, loadings, size)
 
-    def __call__(self, particles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Coordinates [particle, axis] of those that are not wild, and which these are."""
-        coordinates = self.coordinates(particles)
-        tame = self._tame(particles, coordinates)
-        return coordinates[tame], tame
+    def __call__(self, runs: Ragged) -> tuple[Ragged, np.ndarray]:
+        """The coordinates of the particles that are not wild, and which these are."""
+        coordinates = runs.holding(self.coordinates(runs.values))
+        tame = self._tame(runs.values, coordinates)
+        return coordinates.where(tame), tame
 
     def coordinates(self, particles: np.ndarray) -> np.ndarray:
         scored = self.scores(particles)
         return (scored - self.centre.astype(scored.dtype)) @ self.axes.astype(scored.dtype)
 
-    def _tame(self, particles: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
+    def _tame(self, particles: np.ndarray, runs: Ragged) -> np.ndarray:
         """Not far outside the study's values, nor far beyond the run's own scatter."""
-        axes = coordinates.shape[1]
-        offsets = coordinates - coordinates.mean(0)
+        offsets, axes = runs.offsets(runs.means()), runs.values.shape[1]
         distances = np.einsum("ij,ij->i", offsets, offsets)
-        limit = 1.5 * chdtri(axes, 1e-4) * max(1, np.median(distances) / chdtri(axes, 0.5))
-        wild = self.scores.far_outside(particles) | (distances > limit)
-        return ~wild if wild.mean() <= MOST_WILD else np.ones(len(wild), bool)
+        # The geometric mean: a few wild particles hardly move it.
+        scatter = np.exp(runs.holding(np.log(distances + 1e-6)).means() - digamma(axes / 2)) / 2
+        limit = 1.5 * chdtri(axes, 1e-4) * np.maximum(1, scatter)
+        wild = self.scores.far_outside(particles) | (distances > runs.each_row(limit))
+        return ~wild | runs.each_row(runs.holding(wild).means() > MOST_WILD)
 
 
 def _distinct(columns: np.ndarray, tolerance: float) -> np.ndarray:

@@ -1,10 +1,10 @@
 """A run's summaries: where its particles lie, how they spread, and how they lean."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxbass.data.ragged import Ragged
 from jaxbass.data.transforms import principal_axes, principal_axes_of
 
 MOST_MEANS = 10
@@ -20,43 +20,38 @@ SPREAD_FLOOR = 0.02
 
 
 class Moments(NamedTuple):
-    """Of one or more sets of particles, in a frame's coordinates."""
+    """Of runs in a frame's coordinates. Each is on about the same scale for a run of any size."""
 
-    mean: np.ndarray  # [..., axis]
-    spread: np.ndarray  # [..., SPREAD_AXES²]: the matrix logarithm of the leading axes' covariance
-    skew: np.ndarray  # [..., axis], where axes are few
-    minor_scatter: np.ndarray  # [...]: mean variance along the other axes
+    mean: np.ndarray  # [run, axis]
+    spread: np.ndarray  # [run, SPREAD_AXES²]: the matrix logarithm of the leading axes' covariance
+    skew: np.ndarray  # [run, axis], where axes are few
+    minor_scatter: np.ndarray  # [run]: mean variance along the other axes
 
     @classmethod
-    def of(cls, particles: np.ndarray) -> "Moments":
-        """From [..., particle, axis]. Each is on about the same scale for any number of particles."""
-        count, axes = particles.shape[-2:]
-        mean = particles.mean(-2, dtype=float)
-        offsets = particles - mean[..., None, :].astype(particles.dtype)
-        major, minor, dof = offsets[..., :SPREAD_AXES], offsets[..., SPREAD_AXES:], max(1, count - 1)
-        minor_scatter = np.einsum("...ij,...ij->...", minor, minor) / dof / max(1, minor.shape[-1])
-        skew = mean[..., :0]
-        if axes <= MOST_AXES_FOR_SKEW:
+    def of(cls, runs: Ragged) -> "Moments":
+        mean, dof = runs.means(), runs.counts - 1
+        offsets = runs.offsets(mean)
+        scatter, minor = runs.holding(offsets[:, :SPREAD_AXES]).products(), offsets[:, SPREAD_AXES:]
+        minor_scatter = runs.holding(np.einsum("ij,ij->i", minor, minor)).sums() / np.maximum(
+            1, dof * minor.shape[1]
+        )
+        skew = mean[:, :0]
+        if mean.shape[1] <= MOST_AXES_FOR_SKEW:
             # Few particles say little of their own SD, so it is drawn toward the frame's, which is 1.
-            sd = np.sqrt((np.sum(offsets**2, -2, keepdims=True) + 2) / (dof + 2))
-            skew = np.mean(np.clip(offsets / sd, -2.5, 2.5) ** 3, -2, dtype=float)
-        return cls(mean, _log_covariance((major.mT @ major).astype(float), count - 1), skew, minor_scatter)
-
-    @classmethod
-    def of_runs(cls, runs: Sequence[np.ndarray]) -> "Moments":
-        return cls(*map(np.array, zip(*map(cls.of, runs), strict=True)))
+            sd = np.sqrt((np.diagonal(scatter, 0, 1, 2) + 2) / (dof[:, None] + 2))
+            standard = np.clip(offsets / runs.each_row(sd), -2.5, 2.5)
+            skew = runs.holding(standard * standard**2).means()
+        return cls(mean, _log_covariance(scatter, dof), skew, minor_scatter)
 
 
-def _log_covariance(scatter: np.ndarray, dof: int) -> np.ndarray:
+def _log_covariance(scatter: np.ndarray, dof: np.ndarray) -> np.ndarray:
     """Few particles are shrunk toward the identity before the logarithm, and scaled back after it."""
-    size = scatter.shape[-1]
-    flat = (*scatter.shape[:-2], size * size)
-    if dof == 0:
-        return np.zeros(flat)
-    trust = min(1, dof / (4 * size))
-    variances, axes = np.linalg.eigh(scatter * trust / dof + (1 - trust + SPREAD_FLOOR) * np.eye(size))
-    logs = (np.log(variances) - np.log1p(SPREAD_FLOOR)) / trust + trust * (size + 1) / (2 * dof)
-    return ((axes * logs[..., None, :]) @ axes.mT).reshape(flat)
+    size, counted = scatter.shape[-1], np.maximum(dof, 1)[:, None]
+    trust = np.minimum(1, counted / (4 * size))
+    variances, axes = np.linalg.eigh(scatter)
+    shrunk = (variances * trust / counted + 1 - trust + SPREAD_FLOOR) / (1 + SPREAD_FLOOR)
+    logs = (np.log(shrunk) / trust + trust * (size + 1) / (2 * counted)) * (dof[:, None] > 0)
+    return ((axes * logs[:, None]) @ axes.mT).reshape(len(dof), -1)
 
 
 class Summaries(NamedTuple):

@@ -1,27 +1,16 @@
 """Transforms of features, learned from training runs alone."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
 from scipy.special import ndtr, ndtri
 
+from jaxbass.data.ragged import Ragged
+
 SCORE_KNOTS = 41
 LARGEST_SCORE = 3.2
 PARTICLES_FOR_QUANTILES = 16384
-
-
-def thinned(particles: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` rows, evenly spaced, so that a sorted file is still represented whole."""
-    if len(particles) <= most:
-        return particles
-    return particles[((np.arange(most) + 0.5) * len(particles) / most).astype(int)]
-
-
-def pooled(runs: Sequence[np.ndarray], most: int) -> np.ndarray:
-    """About `most` particles, with no run taking more than its equal share."""
-    return np.concatenate([thinned(run, max(1, most // len(runs))) for run in runs])
 
 
 class NormalScores(NamedTuple):
@@ -31,8 +20,8 @@ class NormalScores(NamedTuple):
     scores: np.ndarray  # [feature, knot]
 
     @classmethod
-    def fit(cls, runs: Sequence[np.ndarray]) -> "NormalScores":
-        ordered = np.sort(pooled(runs, PARTICLES_FOR_QUANTILES).T.copy(), axis=1)
+    def fit(cls, runs: Ragged) -> "NormalScores":
+        ordered = np.sort(runs.pooled(PARTICLES_FOR_QUANTILES).T.copy(), axis=1)
         count = ordered.shape[1]
         ranks = (ndtr(np.linspace(-LARGEST_SCORE, LARGEST_SCORE, SCORE_KNOTS)) * count).astype(int)
         knots = ordered[:, ranks]
@@ -58,7 +47,8 @@ class NormalScores(NamedTuple):
         """Rows with a value over twice as far from the median as the outer knots are, on its longer side."""
         low, median, high = self.knots[:, [0, SCORE_KNOTS // 2, -1]].T
         reach = np.maximum(high - median, median - low)
-        return np.any(np.abs(values - median) > np.where(reach > 0, 2 * reach, np.inf), axis=1)
+        reach = np.where(reach > 0, 2 * reach, np.inf)
+        return np.any((values > median + reach) | (values < median - reach), axis=1)
 
 
 class StandardScores(NamedTuple):
@@ -72,8 +62,8 @@ class StandardScores(NamedTuple):
         return cls(mean, np.where(sd > 1e-12 * np.abs(mean), sd, 0))
 
     @classmethod
-    def fit(cls, runs: Sequence[np.ndarray]) -> "StandardScores":
-        values = pooled(runs, PARTICLES_FOR_QUANTILES)
+    def fit(cls, runs: Ragged) -> "StandardScores":
+        values = runs.pooled(PARTICLES_FOR_QUANTILES)
         return cls.of(values.mean(0), values.std(0))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from threadpoolctl import ThreadpoolController
 
+from jaxbass.data.ragged import Ragged
 from jaxbass.data.study import Study
 from jaxbass.data.transforms import NormalScores
 from jaxbass.evaluation.regressors import REGRESSORS, Predictions
@@ -32,7 +33,7 @@ def summarise(
     if all(len(run) == 1 for run in runs):
         return np.array([run.mean(axis=0) for run in (*parts, *samples)])
     counts = np.array([len(run) for run in (*parts, *samples)])
-    stacked = NormalScores.fit(runs)(np.concatenate([*parts, *samples])).astype(float)
+    stacked = NormalScores.fit(Ragged.of(runs))(np.concatenate([*parts, *samples])).astype(float)
     scores = np.split(stacked, np.cumsum(counts)[:-1])
     means, variances = (np.array([moment(run, axis=0) for run in scores]) for moment in (np.mean, np.var))
     # One more particle's worth of the usual spread gives a lone particle, or a run of ties, a log SD.

@@ -11,8 +11,8 @@ from jaxbass import runtime
 from jaxbass.data.curves import CurveReduction
 from jaxbass.data.limits import check_count
 from jaxbass.data.names import Names, counted, listing
+from jaxbass.data.ragged import thinned
 from jaxbass.data.sample import FeatureGuide, read_sample
-from jaxbass.data.transforms import thinned
 from jaxbass.errors import InputError
 from jaxbass.models import joint, joint_calibration, particle_calibration
 from jaxbass.models.inputs import InputSpace
@@ -34,9 +34,10 @@ class Emulator(Saveable):
     inputs: InputSpace
     runs: list[str]
     x: np.ndarray  # the runs' conditions, encoded
-    guide: FeatureGuide
+    features: list[str]
     curves: CurveReduction
     model: Any
+    guide: FeatureGuide | None = None  # a fold's emulator has none: its samples are already checked
 
     @property
     def conditions(self) -> list[str]:
@@ -45,10 +46,6 @@ class Emulator(Saveable):
     @property
     def categorical(self) -> list[str]:
         return list(self.inputs.levels)
-
-    @property
-    def features(self) -> list[str]:
-        return list(self.guide.features)
 
     @property
     def design(self) -> pd.DataFrame:
@@ -87,6 +84,7 @@ class Emulator(Saveable):
         >>> list(posterior.summary().index)
         ['x1', 'x2']
         """
+        assert self.guide is not None
         particles, notes = read_sample(sample, self.guide)
         options: dict[str, Any] = {"bounds": bounds, "prior": prior, "error": error, "steps": steps}
         options |= {"device": device, "progress": progress, "detailed": True}
@@ -184,7 +182,10 @@ def _shifted(emulator: Emulator, sample: np.ndarray, error: Any) -> list[tuple[n
 
 def _resemblance_p(emulator: Emulator, beliefs: Beliefs, job: Calibration, report: Report) -> float:
     """Single particles cannot show that a sample is unlike the study, so a linear joint emulator is asked."""
-    training = Training(emulator.model.kept, emulator.x, emulator.inputs.level_counts, None, job.seed)
+    kept = emulator.model.kept
+    training = Training(
+        np.split(kept.values, kept.starts[1:]), emulator.x, emulator.inputs.level_counts, None, job.seed
+    )
     (model,) = joint.train([training], Options(forward="linear"), report)
     space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=True)
     (inference,) = joint_calibration.calibrate([job._replace(model=model, space=space)], report)

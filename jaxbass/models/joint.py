@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxbass import runtime
 from jaxbass.data.names import match_name
+from jaxbass.data.ragged import Ragged
 from jaxbass.errors import InputError
 from jaxbass.models import forward as forwards
 from jaxbass.models.forward import Runs
@@ -42,7 +43,7 @@ class JointModel:
 def train(jobs: Sequence[Training], options: Options, report: Report) -> list[JointModel]:
     def summarise(job: Training) -> tuple[Summariser, Runs]:
         runs = Runs(job.x, np.zeros(0), np.zeros(0), job.levels, job.seed)
-        return Summariser.fit(job.particles, runs, options.components, job.size)
+        return Summariser.fit(Ragged.of(job.particles), runs, options.components, job.size)
 
     summarisers, tables = zip(*runtime.in_threads(summarise, jobs), strict=True)
     kind = options.forward or "bass"

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from jaxbass import runtime
-from jaxbass.data.transforms import StandardScores, principal_axes, thinned
+from jaxbass.data.ragged import Ragged
+from jaxbass.data.transforms import StandardScores, principal_axes
 from jaxbass.errors import InputError
 from jaxbass.inverse.particle import Surfaces
 from jaxbass.models.jobs import Options, Report, Training
@@ -37,7 +38,7 @@ class ParticleModel:
     axes: np.ndarray  # [feature, component]
     sds: np.ndarray  # [component]
     parts: list[Draws]  # a surface for each component, scaled to unit variance
-    kept: list[np.ndarray]  # some particles of each run, to check a sample against
+    kept: Ragged  # some particles of each run, to check a sample against
 
     @property
     def to_scores(self) -> tuple[np.ndarray, np.ndarray]:
@@ -107,9 +108,10 @@ def train(jobs: Sequence[Training], options: Options, report: Report) -> list[Pa
 
 def _reduce(job: Training, most: int) -> tuple[ParticleModel, list[Data]]:
     """Each component's collapsed data, from the runs' means and the scatter about them."""
-    counts = np.array([len(run) for run in job.particles], float)
-    means = np.array([run.mean(0) for run in job.particles])
-    within = sum((offsets := run - mean).T @ offsets for run, mean in zip(job.particles, means, strict=True))
+    runs = Ragged.of(job.particles)
+    counts, means = runs.counts, runs.means()
+    offsets = runs.offsets(means)
+    within = offsets.T @ offsets
     centre = counts @ means / counts.sum()
     covariance = (within + (means - centre).T * counts @ (means - centre)) / counts.sum()
     scores = StandardScores.of(centre, np.sqrt(np.diag(covariance)))
@@ -117,9 +119,7 @@ def _reduce(job: Training, most: int) -> tuple[ParticleModel, list[Data]]:
     axes, variances = principal_axes(covariance * np.outer(inverse_sd, inverse_sd), most)
     if not len(variances):
         raise InputError("No feature varies in the training runs, so there is nothing to learn from.")
-    model = ParticleModel(
-        scores, axes, np.sqrt(variances), [], [thinned(run, KEPT_A_RUN) for run in job.particles]
-    )
+    model = ParticleModel(scores, axes, np.sqrt(variances), [], runs.thinned(KEPT_A_RUN))
     projection = inverse_sd[:, None] * axes / model.sds
     scatters = np.sum(projection * (within @ projection), 0)
     return model, [

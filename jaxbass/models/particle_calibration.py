@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxbass import runtime
 from jaxbass.data.limits import check_count
-from jaxbass.data.transforms import thinned
+from jaxbass.data.ragged import thinned
 from jaxbass.inverse.joint import Likelihood
 from jaxbass.inverse.particle import Chains, Plan, Tile, run_tile
 from jaxbass.models.jobs import Calibration, Inference, Report

@@ -40,6 +40,7 @@ _HOMES = {
     "Settings": "models.settings",
     "Posterior": "models.posterior",
     "Prior": "spline.prior",
+    "Ragged": "data.ragged",
     "Reserve": "data.resampling",
     "SplineForward": "models.forward",
     "StandardScores": "data.transforms",

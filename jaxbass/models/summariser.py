@@ -9,6 +9,7 @@ from scipy.special import stdtr
 
 from jaxbass import runtime
 from jaxbass.data.frame import Frame
+from jaxbass.data.ragged import Ragged, lone
 from jaxbass.data.resampling import MOST_KEPT_A_RUN, Reserve, SamplingModel
 from jaxbass.data.summaries import Moments, Summaries
 from jaxbass.models.forward import Runs, linear_residuals
@@ -30,13 +31,13 @@ class Summariser:
 
     @classmethod
     def fit(
-        cls, particles: Sequence[np.ndarray], runs: Runs, components: int | None, size: int | None
+        cls, particles: Ragged, runs: Runs, components: int | None, size: int | None
     ) -> tuple["Summariser", Runs]:
         """Also `runs`, with its summaries and weights filled in."""
-        many = np.median([len(run) for run in particles]) >= 2
+        many = np.median(particles.counts) >= 2
         frame = Frame.of_particles(particles, size) if many else Frame.of_rows(particles)
-        coordinates, tame = zip(*map(frame, particles), strict=True)
-        counts, moments = np.array([len(run) for run in coordinates]), Moments.of_runs(coordinates)
+        coordinates, tame = frame(particles)
+        counts, moments = coordinates.counts, Moments.of(coordinates)
         if many:
             summaries = Summaries.of_particles(moments, counts, components)
         else:
@@ -45,10 +46,9 @@ class Summariser:
         runs = runs._replace(y=y - y.mean(0), weights=np.ones(len(y)))
         reserve, remainders = None, summaries.remainders(moments)
         if many:
-            sizes = (
-                None if size is None else [run[kept, size] for run, kept in zip(particles, tame, strict=True)]
+            reserve = Reserve.of(
+                coordinates, None if size is None else particles.values[tame, size], summaries
             )
-            reserve = Reserve.of(coordinates, sizes, summaries)
             runs = runs._replace(weights=_weights(runs, counts, reserve, summaries))
         else:
             # A run helps to place the axes, and so lies nearer to them than a new one would.
@@ -62,8 +62,8 @@ class Summariser:
 
     def observe(self, sample: np.ndarray, shifted: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Observation":
         """`shifted` holds the sample moved up and down by each feature's measurement error."""
-        coordinates, tame = self.frame(sample)
-        moments, count, outputs = Moments.of(coordinates), len(coordinates), len(self.scale)
+        coordinates, tame = self.frame(lone(sample))
+        moments, count, outputs = Moments.of(coordinates), len(coordinates.values), len(self.scale)
         sizes = None if self.frame.size is None else sample[tame, self.frame.size]
         noise = SamplingModel(
             np.zeros(outputs), np.ones(outputs), np.zeros((outputs, outputs)), self.remainders[:, None]
@@ -74,10 +74,12 @@ class Summariser:
         counted = count if sizes is None else min(count, MOST_KEPT_A_RUN)
         covariance = noise.covariance * max(0, 1 - counted / self.typical_count)
         for pair in shifted:
-            up, down = (self.summaries(Moments.of(self.frame.coordinates(moved))) for moved in pair)
+            up, down = self.summaries(
+                Moments.of(Ragged.of([self.frame.coordinates(moved) for moved in pair]))
+            )
             covariance = covariance + np.outer(up - down, up - down) / 4
-        values = (self.summaries(moments) - noise.offset - noise.slope * self.centre) / self.scale
-        remainder_p = _remainder_p(self.summaries.remainders(moments), noise.remainders)
+        values = (self.summaries(moments)[0] - noise.offset - noise.slope * self.centre) / self.scale
+        remainder_p = _remainder_p(self.summaries.remainders(moments)[0], noise.remainders)
         return Observation(
             values,
             noise.slope,

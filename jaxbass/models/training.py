@@ -1,6 +1,7 @@
 """Learning an emulator from a study."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from jaxbass import runtime
@@ -49,9 +50,10 @@ def train(
     ['feed', 'x1', 'x2']
     """
     options = {"components": components, "iterations": iterations, "chains": chains, "forward": forward}
-    return train_many([study], method, seeds=[seed], size=size, device=device, progress=progress, **options)[
-        0
-    ]
+    (emulator,) = train_many(
+        [study], method, seeds=[seed], size=size, device=device, progress=progress, **options
+    )
+    return replace(emulator, guide=FeatureGuide.of(study.particles, study.features))
 
 
 def train_many(
@@ -72,7 +74,7 @@ def train_many(
     if method == "particle" and (size is not None or options.forward is not None):
         raise InputError("size and forward are options of method joint, not of particle.")
 
-    def prepare(i: int) -> tuple[InputSpace, CurveReduction, FeatureGuide, Training]:
+    def prepare(i: int) -> tuple[InputSpace, CurveReduction, Training]:
         study = studies[i]
         if not isinstance(study, Study):
             raise InputError(f"train takes a Study, not a {type(study).__name__}.")
@@ -82,14 +84,14 @@ def train_many(
         column = None if size is None else curves.names.index(match_name(size, curves.names, "feature"))
         particles, x = [curves(run) for run in study.particles], inputs.encode(study.design)
         job = Training(particles, x, inputs.level_counts, column, check_count("seed", seeds[i], 0))
-        return inputs, curves, FeatureGuide.of(study.particles, study.features), job
+        return inputs, curves, job
 
     with runtime.using(device), reporting("Training", progress) as report:
-        prepared = runtime.in_threads(prepare, range(len(studies)))
+        prepared = [prepare(i) for i in range(len(studies))]
         models = (joint if method == "joint" else particle).train(
             [each[-1] for each in prepared], options, report
         )
     return [
-        Emulator(method, inputs, list(study.design.index), job.x, guide, curves, model)
-        for study, (inputs, curves, guide, job), model in zip(studies, prepared, models, strict=True)
+        Emulator(method, inputs, list(study.design.index), job.x, list(study.features), curves, model)
+        for study, (inputs, curves, job), model in zip(studies, prepared, models, strict=True)
     ]

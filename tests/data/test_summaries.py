@@ -8,6 +8,7 @@ from scipy.linalg import logm
 import jaxbass
 from jaxbass.data.curves import CurveReduction
 from jaxbass.data.frame import Frame
+from jaxbass.data.ragged import Ragged, lone
 from jaxbass.data.resampling import Reserve
 from jaxbass.data.summaries import SPREAD_FLOOR, Moments, Summaries
 from jaxbass.data.transforms import NormalScores
@@ -24,18 +25,32 @@ def runs_of(rng, runs=30, count=300, features=3):
 
 
 @quick
+@given(st.lists(st.integers(1, 200), min_size=1, max_size=6), st.integers(1, 50))
+def test_ragged_operations_match_a_loop_over_runs(counts, most):
+    runs = [np.random.default_rng(count).normal(size=(count, 3)) for count in counts]
+    ragged = Ragged.of(runs)
+    np.testing.assert_allclose(ragged.means(), [run.mean(0) for run in runs])
+    np.testing.assert_allclose(ragged.products(), [run.T @ run for run in runs], atol=1e-10)
+    assert list(ragged.where(ragged.values[:, 0] > 0).counts) == [np.sum(run[:, 0] > 0) for run in runs]
+    kept = ragged.holding(ragged.each_row(np.arange(len(counts)))).thinned(most)
+    assert list(np.bincount(kept.values)) == list(kept.counts) == [min(count, most) for count in counts]
+
+
+@quick
 @given(st.integers(0, 2**31))
 def test_normal_scores_are_about_standard_and_ignore_units(seed):
     values = np.random.default_rng(seed).lognormal(size=(4000, 2))
-    scores = NormalScores.fit([values])(values)
+    scores = NormalScores.fit(lone(values))(values)
     np.testing.assert_allclose([scores.mean(), scores.std()], [0, 1], atol=0.02)
-    np.testing.assert_allclose(NormalScores.fit([7 + 1e3 * values])(7 + 1e3 * values), scores, atol=1e-5)
+    np.testing.assert_allclose(NormalScores.fit(lone(7 + 1e3 * values))(7 + 1e3 * values), scores, atol=1e-5)
 
 
 def test_duplicated_and_constant_features_leave_the_frame_unchanged():
     runs = runs_of(np.random.default_rng(0))
     wider = [np.column_stack([run, 2 * run[:, 0], np.ones(len(run))]) for run in runs]
-    found, expected = (Frame.of_particles(each, None)(each[0])[0] for each in (wider, runs))
+    found, expected = (
+        Frame.of_particles(Ragged.of(each), None).coordinates(each[0]) for each in (wider, runs)
+    )
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
@@ -43,15 +58,15 @@ def test_spread_is_the_log_covariance_and_nearly_unbiased_in_small_samples():
     rng, covariance = np.random.default_rng(1), np.array([[1.3, 0.3], [0.3, 0.8]])
     expected = logm((covariance + SPREAD_FLOOR * np.eye(2)) / (1 + SPREAD_FLOOR)).ravel()
     for count, tolerance in [(5, 0.15), (20, 0.03), (200, 0.01)]:
-        found = Moments.of(rng.multivariate_normal([3, 0], covariance, (4000, count))).spread
+        found = Moments.of(Ragged.of(rng.multivariate_normal([3, 0], covariance, (4000, count)))).spread
         np.testing.assert_allclose(found.mean(0), expected, atol=tolerance)
 
 
 @pytest.mark.parametrize("count", [1, 10, 2000])
 def test_resampling_finds_the_sampling_variance_of_the_means(count):
     rng = np.random.default_rng(2)
-    runs = [rng.normal(size=3) + rng.normal(size=(300, 3)) for _ in range(30)]
-    summaries = Summaries.of_particles(Moments.of_runs(runs), np.full(30, 300), None)
+    runs = Ragged.of([rng.normal(size=3) + rng.normal(size=(300, 3)) for _ in range(30)])
+    summaries = Summaries.of_particles(Moments.of(runs), np.full(30, 300), None)
     model = Reserve.of(runs, None, summaries).sampling_model(summaries, count)
     np.testing.assert_allclose(np.diag(model.covariance)[:3] * count, 1, atol=0.3)
     assert np.all(model.slope[:3] > 0.9)

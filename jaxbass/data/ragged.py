@@ -1,0 +1,79 @@
+"""Runs of unequal length in one array, so that work on all of them takes a few large operations.
+
+Folds are prepared on threads, which a Python loop over runs would keep waiting on one another.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+TILE = 64
+
+
+class Ragged(NamedTuple):
+    values: np.ndarray  # [row, ...], run after run
+    counts: np.ndarray  # [run]
+
+    @classmethod
+    def of(cls, runs: Sequence[np.ndarray]) -> "Ragged":
+        return cls(np.concatenate(runs), np.array([len(run) for run in runs]))
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.counts) - self.counts
+
+    def holding(self, values: np.ndarray) -> "Ragged":
+        return Ragged(values, self.counts)
+
+    def each_row(self, of_runs: np.ndarray) -> np.ndarray:
+        return np.repeat(of_runs, self.counts, axis=0)
+
+    def sums(self) -> np.ndarray:
+        rows = len(self.values)
+        ones = np.ones(rows, np.result_type(self.values, np.float32))
+        return csr_array((ones, np.arange(rows), np.append(self.starts, rows))) @ self.values
+
+    def means(self) -> np.ndarray:
+        return (self.sums().T / self.counts).T
+
+    def offsets(self, means: np.ndarray) -> np.ndarray:
+        spread = self.each_row(means.astype(self.values.dtype))
+        return np.subtract(self.values, spread, out=spread)
+
+    def products(self) -> np.ndarray:
+        """Each run's valuesᵀ values."""
+        length = min(TILE, self.counts.max())
+        tiles = Ragged(self.values, -(-self.counts // length))
+        padded = np.zeros((tiles.counts.sum(), length, self.values.shape[1]), self.values.dtype)
+        places = np.arange(len(self.values)) + self.each_row(tiles.starts * length - self.starts)
+        padded.reshape(-1, padded.shape[2])[places] = self.values
+        products = padded.mT @ padded
+        return (
+            tiles.holding(products.reshape(len(products), -1).astype(float))
+            .sums()
+            .reshape(-1, *products.shape[1:])
+        )
+
+    def where(self, rows: np.ndarray) -> "Ragged":
+        return Ragged(np.compress(rows, self.values, axis=0), self.holding(rows).sums().astype(int))
+
+    def thinned(self, most: int | np.ndarray) -> "Ragged":
+        """At most `most` rows of each run, evenly spaced, so that a sorted file is represented whole."""
+        kept = Ragged(self.values, np.minimum(self.counts, most))
+        rank = np.arange(kept.counts.sum()) - kept.each_row(kept.starts) + 0.5
+        steps = kept.each_row(self.counts / np.maximum(kept.counts, 1))
+        return kept.holding(self.values[kept.each_row(self.starts) + (rank * steps).astype(int)])
+
+    def pooled(self, most: int) -> np.ndarray:
+        """About `most` rows, with no run taking more than its equal share."""
+        return self.thinned(max(1, most // len(self.counts))).values
+
+
+def lone(run: np.ndarray) -> Ragged:
+    return Ragged(run, np.array([len(run)]))
+
+
+def thinned(rows: np.ndarray, most: int) -> np.ndarray:
+    return lone(rows).thinned(most).values
