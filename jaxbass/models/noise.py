@@ -9,21 +9,24 @@ from jaxbass.spline.chain import Draws
 
 
 class Noise(NamedTuple):
-    """At average weight, standard normals @ `latent` @ `loadings`, plus others @ `dropped`."""
+    """A root of each draw's covariance for an observation of average weight; see `OutputMap`."""
 
     latent: np.ndarray  # [draw, part, own latent, own latent]
     loadings: np.ndarray  # [part, own latent, output]
-    dropped: np.ndarray  # [any, output]
+    correlation: np.ndarray  # [normal, latent]
+    dropped: np.ndarray  # [normal, output]
 
     @classmethod
     def of(cls, parts: list[Draws], outputs: OutputMap, draws: Any, noise: bool, dropped: bool) -> "Noise":
         roots = np.linalg.cholesky(np.stack([part.noise[draws] for part in parts], axis=1)).mT
         loadings = outputs.loadings.reshape(len(parts), -1, len(outputs.names))
-        left_out = outputs.dropped if dropped and outputs.dropped is not None else outputs.loadings[:0]
-        return cls(roots if noise else roots[:, :, :0], loadings, left_out)
+        correlation = np.eye(len(outputs.loadings)) if outputs.correlation is None else outputs.correlation
+        left_out = np.zeros((1, 1)) if outputs.dropped is None else outputs.dropped
+        return cls(roots, loadings, correlation * noise, left_out * dropped)
 
     def root(self, draw: int) -> np.ndarray:
-        return np.vstack([*(self.latent[draw] @ self.loadings), self.dropped])
+        """[normal, output]"""
+        return self.correlation @ np.concatenate(self.latent[draw] @ self.loadings) + self.dropped
 
     def sd(self) -> np.ndarray:
         """[draw, output]"""
@@ -31,7 +34,7 @@ class Noise(NamedTuple):
 
     def add_to(self, means: np.ndarray, spreads: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Changes means [draw, point, output] in place. `spreads` [point] scales each point's share."""
-        if self.latent.size or self.dropped.size:
+        if self.correlation.any() or self.dropped.any():
             for draw, values in enumerate(means):
                 root = self.root(draw)
                 values += (spreads[:, None] * rng.standard_normal((len(spreads), len(root)))) @ root

@@ -10,6 +10,7 @@ from jaxbass.data.names import match_name
 from jaxbass.errors import InputError
 from jaxbass.models.inputs import finite_matrix
 from jaxbass.models.storage import Saveable
+from jaxbass.runtime import pad
 
 # A component with this small a share of the largest one's SD is rounding error.
 NEGLIGIBLE = 1e-7
@@ -17,18 +18,34 @@ NEGLIGIBLE = 1e-7
 
 @dataclass(eq=False)
 class OutputMap(Saveable):
-    """outputs = centre + latent @ loadings, plus standard normals @ dropped in a new observation."""
+    """outputs = centre + latent @ loadings.
+
+    In a new observation, one vector of standard normals makes both the latent noise, through `correlation`,
+    and the error that the loadings leave out, through `dropped`.
+    """
 
     names: list[str]
     centre: np.ndarray  # [output]
     loadings: np.ndarray  # [latent, output]
-    dropped: np.ndarray | None = None  # [any, output]: a root of the covariance that the loadings leave out
+    dropped: np.ndarray | None = None  # [normal, output]
+    correlation: np.ndarray | None = None  # [normal, latent], with unit columns
     scalar: bool = False  # results have no output axis
 
-    def leading(self, count: int) -> "OutputMap":
-        """Keep the first latent outputs; the rest, uncorrelated and of unit variance, become error."""
-        dropped = self.loadings[count:] if count < len(self.loadings) else None
-        return replace(self, loadings=self.loadings[:count], dropped=dropped)
+    def with_errors(
+        self, y: np.ndarray, scores: np.ndarray, fitted: np.ndarray, weights: np.ndarray, shared: bool
+    ) -> "OutputMap":
+        """Learn `dropped` and `correlation` from the training rows' residuals.
+
+        Components are uncorrelated but their noises are not: ignoring that would move noise between outputs.
+        """
+        latent = len(self.loadings)
+        left = y - self.centre - scores @ self.loadings
+        root = np.linalg.qr(np.hstack([scores - fitted, left]) * _root_shares(weights), mode="r")
+        root = pad(root * np.where(np.diag(root) < 0, -1, 1)[:, None], max(len(root), latent))
+        sizes = np.linalg.norm(root[:, :latent], axis=0)
+        own = np.eye(len(root), latent)  # shared terms come with draws of the whole covariance
+        correlation = own if shared else np.divide(root[:, :latent], sizes, out=own, where=sizes > 0)
+        return replace(self, dropped=root[:, latent:], correlation=correlation)
 
     def observed(self, y: Any, rows: int) -> np.ndarray:
         """Values of these outputs as [row, output]; a table's columns are matched by name."""
@@ -39,6 +56,12 @@ class OutputMap(Saveable):
         if values.shape != (rows, len(self.names)):
             raise InputError(f"y must have the shape {(rows, len(self.names))}, not {values.shape}.")
         return values
+
+
+def each_apart(y: np.ndarray, weights: np.ndarray, names: list[str]) -> tuple[OutputMap, np.ndarray]:
+    """The map and scores that make each output its own latent output."""
+    centre, spread, standard = _standardised(y, weights)
+    return OutputMap(names, centre, np.diag(spread)), standard
 
 
 def principal_components(
@@ -69,9 +92,7 @@ def given_basis(
     if rank < basis.shape[1]:
         raise InputError(f"The {basis.shape[1]} columns of basis are linearly dependent (rank {rank}).")
     _, size, scores = _standardised(coefficients.T, weights)
-    loadings = size[:, None] * basis.T
-    left = (standard * spread - scores @ loadings) * _root_shares(weights)
-    return OutputMap(names, centre, loadings, np.linalg.qr(left, mode="r")), scores
+    return OutputMap(names, centre, size[:, None] * basis.T), scores
 
 
 def _standardised(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

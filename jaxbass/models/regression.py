@@ -10,7 +10,7 @@ from jaxbass import runtime
 from jaxbass.errors import InputError
 from jaxbass.models.inputs import finite_matrix
 from jaxbass.models.observations import read_observations
-from jaxbass.models.outputs import given_basis, principal_components
+from jaxbass.models.outputs import OutputMap, each_apart, given_basis, principal_components
 from jaxbass.models.sampling import Sampling, run
 from jaxbass.models.settings import (
     CHAINS,
@@ -26,8 +26,10 @@ from jaxbass.models.settings import (
 )
 from jaxbass.models.surface import Surface
 from jaxbass.spline.basis import Form
+from jaxbass.spline.chain import Draws
+from jaxbass.spline.predict import Splines, predict
 
-# Up to this many components are all kept. Of more, this many at a time are tried in a short run.
+# Up to this many outputs or components are all kept. Of more, this many at a time are tried in a short run.
 FEW_COMPONENTS = 12
 TRIAL_ITERATIONS = 3000
 LEAST_SHARE = 1e-6
@@ -67,7 +69,8 @@ def fit(
         prior: any of orders, edge, count_shape, count_rate, max_terms, min_support, g_shape, g_scale,
             noise_dof and noise_scale.
         components: principal components of y to keep: a count, or a share of the variance below 1.
-            By default all that the inputs help to explain.
+            By default up to 12 outputs are each fitted apart; of more, the components that the inputs
+            help to explain.
         basis: [output, function], to use in place of principal components.
         shared: one set of terms for all components, with a full noise covariance.
         scale: standardise each output before taking principal components.
@@ -100,22 +103,42 @@ def fit(
         prior=read_prior(prior, max_order),
     )
     with runtime.using(device):
-        if basis is None:
-            outputs, scores, shares = principal_components(observed.y, observed.weights, names, scale)
-            sampling = Sampling(observed, scores, inputs.level_counts, settings)
-            count = _explained(sampling, form, shares) if components is None else _counted(components, shares)
-            outputs, scores = outputs.leading(count), scores[:, :count]
-        elif components is None:
-            outputs, scores = given_basis(observed.y, observed.weights, names, finite_matrix(basis, "basis"))
-        else:
-            raise InputError("Give components or basis, not both.")
+        sampling = Sampling(observed, observed.y, inputs.level_counts, settings)
+        outputs, scores = _latent_outputs(sampling, form, names, components, basis, scale)
         if shared and scores.shape[1] > max(1, len(scores) // 2):
             raise InputError(
                 f"Shared terms need two rows for each component, and there are {len(scores)} for "
                 f"{scores.shape[1]}. Ask for fewer components, or leave shared off."
             )
-        sampling, parts = run(Sampling(observed, scores, inputs.level_counts, settings), form, [], progress)
+        sampling, parts = run(replace(sampling, scores=scores), form, [], progress)
+        if len(names) > 1:
+            fitted = _fitted(parts, observed.x, form)
+            outputs = outputs.with_errors(observed.y, scores, fitted, observed.weights, shared)
     return Surface(inputs, replace(outputs, scalar=len(names) == 1), form.degree, parts, sampling)
+
+
+def _latent_outputs(
+    sampling: Sampling, form: Form, names: list[str], components: Any, basis: Any, scale: bool
+) -> tuple[OutputMap, np.ndarray]:
+    y, weights = sampling.observations.y, sampling.observations.weights
+    if basis is not None:
+        if components is not None:
+            raise InputError("Give components or basis, not both.")
+        return given_basis(y, weights, names, finite_matrix(basis, "basis"))
+    if components is None and not sampling.settings.shared and len(names) <= FEW_COMPONENTS:
+        return each_apart(y, weights, names)  # a rotation would blend a noisy output into an exact one
+    outputs, scores, shares = principal_components(y, weights, names, scale)
+    sampling = replace(sampling, scores=scores)
+    count = _explained(sampling, form, shares) if components is None else _counted(components, shares)
+    return replace(outputs, loadings=outputs.loadings[:count]), scores[:, :count]
+
+
+def _fitted(parts: list[Draws], x: np.ndarray, form: Form) -> np.ndarray:
+    """The latent outputs' posterior mean [row, latent], from a few of the draws."""
+    splines = Splines.of(parts)
+    draws, latent = len(splines.intercept), splines.intercept[0].size
+    some = splines.take(slice(None, None, -(-draws // 24)))
+    return predict(some, x, form, np.zeros(latent), np.eye(latent)).mean(0)
 
 
 def _counted(components: Any, shares: np.ndarray) -> int:

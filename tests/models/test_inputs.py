@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from hypothesis import given, settings
@@ -27,7 +29,9 @@ def test_kept_and_dropped_components_make_up_the_covariance(rows, columns, scale
     y, weights = rng.normal(size=(rows, columns)) * rng.uniform(1, 9, columns), rng.uniform(1, 3, rows)
     outputs, scores, _ = principal_components(y, weights, list("abcdefgh"[:columns]), scale)
     np.testing.assert_allclose(outputs.centre + scores @ outputs.loadings, y, atol=1e-9)
-    first = outputs.leading(1)
-    root = np.vstack([part for part in (first.loadings, first.dropped) if part is not None])
+    # A fit that explains nothing leaves all of the covariance, whichever way the components are split.
+    first = replace(outputs, loadings=outputs.loadings[:2])
+    first = first.with_errors(y, scores[:, :2], 0 * scores[:, :2], weights, shared=False)
+    root = first.correlation @ first.loadings + first.dropped
     covariance = np.cov(y.T, aweights=weights, ddof=0) * rows / (rows - 1)
     np.testing.assert_allclose(root.T @ root, covariance, atol=1e-9)

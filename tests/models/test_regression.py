@@ -288,7 +288,7 @@ def test_curves_as_outputs(options):
     observed = curves(NEW) + 0.1 * rng.normal(size=(300, 30))
     assert coverage(surface.predict(NEW, noise=True), observed) == pytest.approx(0.94, abs=0.025)
     assert coverage(surface.predict(NEW, noise=True, dropped=False), observed) < 0.85
-    np.testing.assert_allclose(surface.noise_sd.mean(0), 0.1, rtol=0.25)
+    np.testing.assert_allclose(surface.noise_sd.mean(0), 0.1, rtol=0.2)
 
 
 def test_outputs_in_unlike_units_are_all_fitted_and_told_apart():
@@ -305,6 +305,15 @@ def test_outputs_in_unlike_units_are_all_fitted_and_told_apart():
     )
     assert surface.sobol().loc["x1", "first"] == pytest.approx(1, abs=0.01)
     assert surface.summary(NEW[:2]).loc[(1, "fixed"), "upper"] == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"components": 3}, {"shared": True}])
+def test_each_output_keeps_its_own_noise_and_their_correlation(options):
+    noise = np.column_stack([0.01 * NOISE[::-1], 0.5 * NOISE, 0.2 * (np.roll(NOISE, 1) - NOISE)])
+    surface = quick(X, X[:, :1] * [1, 2, 1] + X[:, 1:2] * [0, 1, -1] + noise, **options)
+    added = (surface.predict(NEW, noise=True) - surface.predict(NEW)).reshape(-1, 3)
+    np.testing.assert_allclose(added.std(0), noise.std(0), rtol=0.1, atol=0.03)
+    assert np.corrcoef(added.T)[1, 2] == pytest.approx(np.corrcoef(noise.T)[1, 2], abs=0.05)
 
 
 def with_cell(values, cell):
