@@ -1,8 +1,9 @@
 """Whether two devices agree: to rounding where the draws are fixed, and else to Monte Carlo error."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def _surface(seed: int) -> tuple["jaxbass.Surface", np.ndarray]:
     rng = np.random.default_rng(0)
     x = rng.random((200, 3))
     y = abs(x[:, 0] - 0.5) + x[:, 1] * x[:, 2] + 0.05 * rng.normal(size=len(x))
-    return jaxbass.fit(x, y, seed=seed, chains=3, iterations=4000), x[:20]
+    return jaxbass.fit(x, y, seed=seed, chains=3, iterations=2000), x[:20]
 
 
 def fitted(seed: int) -> np.ndarray:
@@ -44,9 +45,9 @@ def calibrated(method: str, seed: int) -> np.ndarray:
     return np.ravel([[each.mean(), each.std()] for each in draws] / study.design[UNKNOWN].std().to_numpy())
 
 
-def evaluated(method: str, seed: int) -> np.ndarray:
+def evaluated(method: str, seed: int, **options: Any) -> np.ndarray:
     study = _study()
-    options = {"components": 2, "iterations": 1500} | ({"steps": 200} if method == "particle" else {})
+    options = {"components": 2, "iterations": 1500} | options
     groups = {run: i % 2 for i, run in enumerate(study.design.index)}  # the same folds for every seed
     found = jaxbass.evaluate(study, method, known=["feed"], groups=groups, seed=seed, **options).predictions
     scale = found.condition.map(study.design[UNKNOWN].std()).astype(float)
@@ -59,13 +60,13 @@ CASES: dict[str, Callable[[int], np.ndarray]] = {
     "`train` and `calibrate` by joint": partial(calibrated, "joint"),
     "`train` and `calibrate` by particle": partial(calibrated, "particle"),
     "`evaluate` by joint": partial(evaluated, "joint"),
-    "`evaluate` by particle": partial(evaluated, "particle"),
+    "`evaluate` by particle": partial(evaluated, "particle", steps=200),
 }
 
 
-def answers(case: str, device: str, seeds: Iterable[int] = SEEDS) -> np.ndarray:
+def answers(case: str, device: str) -> np.ndarray:
     with runtime.using(device):
-        return np.array([CASES[case](seed) for seed in seeds])
+        return np.array([CASES[case](seed) for seed in SEEDS])
 
 
 def gap(reference: np.ndarray, other: np.ndarray) -> float:

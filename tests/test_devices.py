@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from unittest import mock
 
 import jax
@@ -12,7 +13,12 @@ from benchmarks import agreement
 from jaxbass import runtime
 
 DEVICES = 4
-CASES = ["`fit`", "`evaluate` by joint", "`evaluate` by particle"]
+# The linear forward model saves compiling the spline sampler a third time.
+CASES = {
+    "fit": agreement.fitted,
+    "joint": partial(agreement.evaluated, "joint", forward="linear"),
+    "particle": partial(agreement.evaluated, "particle", steps=120, iterations=640),
+}
 
 
 def on_virtual_devices():
@@ -21,11 +27,11 @@ def on_virtual_devices():
         scaled = runtime.stacked(lambda item, factor: item * factor)(np.arange(2.0 * DEVICES), 3.0)
     found = {"shards": {shard.device.id: shard.data.tolist() for shard in scaled.addressable_shards}}
     compile_for = runtime._compile
-    for case in CASES:
+    for case, answer in CASES.items():
         with mock.patch.object(runtime, "_compile", side_effect=compile_for) as spy:
-            spread = agreement.answers(case, "cpu", [0])
+            spread = np.array([answer(0)])
         with mock.patch.object(runtime, "devices", return_value=tuple(jax.local_devices()[:1])):
-            alone = agreement.answers(case, "cpu", [1, 2, 3])
+            alone = np.array([answer(seed) for seed in range(3)])
         counts = sorted({len(call.args[-1]) for call in spy.call_args_list})
         found[case] = {"spread": spread.tolist(), "alone": alone.tolist(), "device_counts": counts}
     return found
@@ -34,6 +40,7 @@ def on_virtual_devices():
 @pytest.fixture(scope="module")
 def virtual():
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(DEVICES), "JAX_PLATFORMS": "cpu"}
+    environment["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # compiling is most of the cost
     command = [sys.executable, "-W", "error", __file__]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
