@@ -185,3 +185,8 @@ def key_data(seed: int, *path: int) -> np.ndarray:
 def single_precision(arrays: Any) -> Any:
     kinds = {"f": np.float32, "i": np.int32}
     return jax.tree.map(lambda a: np.asarray(a, kinds.get(np.asarray(a).dtype.kind)), arrays)
+
+
+def as_key(data: Any) -> jax.Array:
+    """Philox takes a third of the time of JAX's default generator on a CPU, and compiles faster."""
+    return jax.random.wrap_key_data(data, impl="philox4x32")

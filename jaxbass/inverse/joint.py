@@ -10,6 +10,7 @@ from jax import Array
 from jax.scipy.special import logsumexp
 
 from jaxbass.inverse.space import Space, at_scores, pointwise, with_known
+from jaxbass.runtime import as_key
 from jaxbass.spline.marginal import cholesky, solve_lower
 
 TARGET_ESS = 0.5
@@ -54,20 +55,14 @@ def log_likelihood(likelihood: Likelihood, x: Array) -> Array:
 
 def _one_draw(draw: Likelihood, x: Array) -> tuple[Array, Array]:
     mean, inflation = draw.forward.predict(x.T)
-    residual = draw.observed[:, None] - draw.transform @ mean.T
-    variances = 1 + draw.share[:, None] * (inflation - 1)
-    distance = sum(residual**2 / variances)
-    # One logarithm a point; dividing by the largest variance keeps the product from overflowing.
-    log_det = jnp.log(_product(variances / inflation) + 1e-37) + len(residual) * jnp.log(inflation)
-    tail = (draw.dof + len(residual)) * jnp.log1p(distance / draw.dof)
-    return draw.log_scale - (log_det + tail) / 2, distance
-
-
-def _product(rows: Array) -> Array:
-    product = rows[0]
-    for row in rows[1:]:
-        product *= row
-    return product
+    # Row by row, XLA makes one pass of this. Dividing by the largest variance keeps the product in range.
+    distance, shrinkage, outputs = jnp.zeros_like(inflation), jnp.ones_like(inflation), len(draw.share)
+    for observed, fitted, share in zip(draw.observed, draw.transform @ mean.T, draw.share, strict=True):
+        variance = 1 + share * (inflation - 1)
+        distance += (observed - fitted) ** 2 / variance
+        shrinkage *= variance / inflation
+    log_det = jnp.log(shrinkage + 1e-37) + outputs * jnp.log(inflation)
+    return draw.log_scale - (log_det + (draw.dof + outputs) * jnp.log1p(distance / draw.dof)) / 2, distance
 
 
 def _conditions(space: Space, white: Array) -> tuple[Array, Array]:
@@ -84,7 +79,7 @@ def _log_likelihood_at(task: Task, white: Array) -> Array:
 def run_smc(size: int, task: Task, moves: Array) -> Population:
     """`size` equally weighted draws, from `moves` Metropolis steps at each temperature."""
     unknowns = len(task.space.mean)
-    start_key, key = jax.random.split(jax.random.wrap_key_data(task.key, impl="threefry2x32"))
+    start_key, key = jax.random.split(as_key(task.key))
 
     def move(key: Array, state: random_walk.RWState, log_density: Any, centre: Array, root: Array) -> Any:
         return _crank_nicolson(key, state, log_density, centre, root, moves), None

@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import optax
 from blackjax.diagnostics import effective_sample_size, potential_scale_reduction
 from blackjax.mcmc import random_walk
+from blackjax.mcmc.proposal import compute_asymmetric_acceptance_ratio
 from jax import Array
 
 from jaxbass.inverse.space import Space, at_ranks, pointwise, with_known
+from jaxbass.runtime import as_key
 from jaxbass.spline.basis import Terms, basis, form_of
 
 START_POOL = 256
@@ -49,53 +51,78 @@ class Plan(NamedTuple):
     modes: bool
 
 
-def run_tile(plan: Plan, tile: Tile, warmup: Array, thin: Array) -> Chains:
-    """`warmup` adapting steps, then a draw every `thin` steps. Chains move on the prior's ranks."""
-    unknowns, particles = len(tile.space.discrete), tile.observed.shape[1]
-    start_key, key = jax.random.split(jax.random.wrap_key_data(tile.key, impl="threefry2x32"))
-    log_likelihood = pointwise(lambda tile, point: _log_likelihood(tile, *point))
+class Walk(NamedTuple):
+    """A tile's chains, particles last. They move on the prior's ranks, where the prior is uniform."""
 
-    def move(key: Array, state: random_walk.RWState, proposed: Array, observed: Array) -> Any:
-        return random_walk.build_rmh()(
-            key, state, lambda ranks: log_likelihood(tile, (ranks, observed)), lambda *_: proposed
+    state: random_walk.RWState
+    number: Array
+    uniform: Array  # the next step's: carried, because XLA would otherwise redraw them for each use
+
+
+def run_tile(plan: Plan, tile: Tile, warmup: Array, thin: Array) -> Chains:
+    """`warmup` adapting steps, then a draw every `thin` steps."""
+    unknowns, particles = len(tile.space.discrete), tile.observed.shape[1]
+    start_key, key = jax.random.split(as_key(tile.key))
+
+    def walk_at(state: random_walk.RWState, number: Array) -> Walk:
+        return Walk(
+            state, number, jax.random.uniform(jax.random.fold_in(key, number), (2 + unknowns, particles))
         )
 
-    def step(number: Array, state: random_walk.RWState, reach: Array) -> tuple[Any, Array]:
-        bits = jax.random.bits(jax.random.fold_in(key, number), (particles, unknowns + 3))
-        uniform = (bits[:, 2:] >> 8) * jnp.float32(2**-24)
-        fresh = uniform[:, 0] < FRESH_SHARE
-        walked = _reflect(state.position + reach * (2 * uniform[:, 1:] - 1))
-        proposed = jnp.where(fresh[:, None], uniform[:, 1:], walked)
-        keys = jax.random.wrap_key_data(bits[:, :2], impl="threefry2x32")
-        state, info = jax.vmap(move, (0, 0, 0, 1))(keys, state, proposed, tile.observed)
-        return state, jnp.where(fresh, 0, info.acceptance_rate - TARGET_ACCEPTANCE)
+    def step(walk: Walk, reach: Array) -> tuple[Walk, Array]:
+        fresh, steps = walk.uniform[0] < FRESH_SHARE, walk.uniform[2:]
+        proposed = jnp.where(fresh, steps, _reflect(walk.state.position + reach * (2 * steps - 1)))
+        move = jax.vmap(partial(_metropolis, tile), -1, -1)
+        state, chance = move(walk.state, proposed, walk.uniform[1], tile.observed)
+        return walk_at(state, walk.number + 1), jnp.where(fresh, 0, chance - TARGET_ACCEPTANCE)
 
     def adapt(number: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
-        state, scale, mean, variance = carry
-        state, surplus = step(number, state, _reach(scale, variance))
-        rate, offset = 2 / (number + 20.0), state.position - mean
+        walk, scale, mean, variance = carry
+        walk, surplus = step(walk, _reach(scale, variance))
+        rate, offset = 2 / (number + 20.0), walk.state.position - mean
         scale = jnp.minimum(scale * jnp.exp(surplus * 3 / jnp.sqrt(number + 10.0)), 10)
-        return state, scale, mean + rate * offset, variance + rate * (offset**2 - variance)
+        return walk, scale, mean + rate * offset, variance + rate * (offset**2 - variance)
 
     state = _start(tile, start_key)
-    start = state, jnp.ones(particles), state.position, jnp.full_like(state.position, 1 / 12)
-    state, scale, _, variance = jax.lax.fori_loop(0, warmup, adapt, start)
+    start = (
+        walk_at(state, jnp.array(0)),
+        jnp.ones(particles),
+        state.position,
+        jnp.full_like(state.position, 1 / 12),
+    )
+    walk, scale, _, variance = jax.lax.fori_loop(0, warmup, adapt, start)
     reach = _reach(scale, variance)
 
-    def keep(state: Any, first: Array) -> tuple[Any, Any]:
-        state = jax.lax.fori_loop(
-            first, first + thin, lambda number, state: step(number, state, reach)[0], state
-        )
-        return state, state
+    def keep(walk: Walk, _: None) -> tuple[Walk, Any]:
+        walk = jax.lax.fori_loop(0, thin, lambda _, walk: step(walk, reach)[0], walk)
+        return walk, walk.state
 
-    _, kept = jax.lax.scan(keep, state, warmup + thin * jnp.arange(plan.draws))
-    draws = jax.vmap(lambda ranks: at_ranks(tile.space, ranks.T)[0].T)(kept.position)
-    halves = kept.position[: plan.draws // 2 * 2].reshape(2, -1, particles * unknowns)
+    _, kept = jax.lax.scan(keep, walk, length=plan.draws)
+    draws = jax.vmap(lambda ranks: at_ranks(tile.space, ranks)[0])(kept.position)
+    halves = kept.position[: plan.draws // 2 * 2].reshape(2, -1, unknowns * particles)
     rhat, ess = (
-        measure(halves).reshape(particles, unknowns)
+        measure(halves).reshape(unknowns, -1).T
         for measure in (potential_scale_reduction, effective_sample_size)
     )
-    return Chains(draws.swapaxes(0, 1), rhat, ess, _modes(tile, kept) if plan.modes else None)
+    return Chains(draws.transpose(2, 0, 1), rhat, ess, _modes(tile, kept) if plan.modes else None)
+
+
+def _metropolis(
+    tile: Tile, state: random_walk.RWState, proposed: Array, uniform: Array, observed: Array
+) -> tuple[random_walk.RWState, Array]:
+    """blackjax's step for one chain, on random numbers that were drawn for the whole tile at once."""
+
+    def decide(_: Array, log_ratio: Array, old: Any, new: Any) -> tuple[Any, tuple[Array, Array, None]]:
+        chance = jnp.exp(jnp.minimum(log_ratio, 0))
+        return jax.tree.map(partial(jnp.where, uniform < chance), new, old), (uniform < chance, chance, None)
+
+    log_likelihood = pointwise(lambda tile, point: _log_likelihood(tile, *point))
+    log_ratio = compute_asymmetric_acceptance_ratio(random_walk.build_rmh_transition_energy(None))
+    kernel = random_walk.rmh_proposal(
+        lambda ranks: log_likelihood(tile, (ranks, observed)), lambda *_: proposed, log_ratio, decide
+    )
+    state, _, chance = kernel(as_key(tile.key), state)
+    return state, chance
 
 
 def _fitted(tile: Tile, ranks: Array) -> Array:
@@ -103,11 +130,13 @@ def _fitted(tile: Tile, ranks: Array) -> Array:
 
 
 def _log_likelihood(tile: Tile, ranks: Array, observed: Array) -> Array:
-    return -0.5 * sum((observed - _fitted(tile, ranks)) ** 2)
+    return -0.5 * sum(
+        (seen - fitted) ** 2 for seen, fitted in zip(observed, _fitted(tile, ranks), strict=True)
+    )
 
 
 def _reach(scale: Array, variance: Array) -> Array:
-    return jnp.minimum(scale[:, None] * jnp.sqrt(variance + 1e-10), 1)
+    return jnp.minimum(scale * jnp.sqrt(variance + 1e-10), 1)
 
 
 def _reflect(ranks: Array) -> Array:
@@ -121,14 +150,14 @@ def _start(tile: Tile, key: Array) -> random_walk.RWState:
     fitted = _fitted(tile, pool)
     log_weights = tile.observed.T @ fitted - 0.5 * jnp.sum(fitted**2, axis=0)
     ranks = pool[:, jax.random.categorical(choice_key, log_weights)]
-    return random_walk.RWState(ranks.T, _log_likelihood(tile, ranks, tile.observed))
+    return random_walk.RWState(ranks, _log_likelihood(tile, ranks, tile.observed))
 
 
 def _modes(tile: Tile, kept: random_walk.RWState) -> Array:
     """The highest point that Adam meets from the best draw of each part of a chain."""
     usable = len(kept.position) // MODE_STARTS * MODE_STARTS
     ranks, heights = (part[:usable].reshape(MODE_STARTS, -1, *part.shape[1:]) for part in kept)
-    starts = jnp.take_along_axis(ranks, heights.argmax(1)[:, None, :, None], axis=1)[:, 0].mT
+    starts = jnp.take_along_axis(ranks, heights.argmax(1)[:, None, None], axis=1)[:, 0]
     optimiser = optax.adam(optax.exponential_decay(0.05, MODE_STEPS, 0.02))
 
     @partial(jax.grad, has_aux=True)

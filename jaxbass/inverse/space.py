@@ -21,8 +21,8 @@ class Space(NamedTuple):
     ends, which for a categorical condition are 0 and its number of levels.
     """
 
-    known: Any  # [condition]
-    row: Any  # [condition]: its place among the unknown ones, or −1
+    known: Any  # [condition]: 0 for the unknown ones
+    placement: Any  # [condition, unknown]: 1 where the two are the same
     discrete: Any  # [unknown]
     quantiles: Any  # [unknown, score]
     log_density: Any  # [unknown, score]
@@ -46,7 +46,8 @@ def at_ranks(space: Space, ranks: Array) -> tuple[Array, Array]:
 
 
 def with_known(space: Space, values: Array) -> Array:
-    return jnp.where(space.row[:, None] < 0, space.known[:, None], values[space.row])
+    # A product, not a gather: XLA would fuse that into the basis and redo all before it for every term.
+    return jnp.column_stack([space.placement, space.known]) @ jnp.vstack([values, jnp.ones_like(values[0])])
 
 
 def _look_up(table: Array, discrete: Array, scores: Array) -> Array:

@@ -74,7 +74,7 @@ class SplineForward(NamedTuple):
     def predict(self, x: Array) -> tuple[Array, Array]:
         columns = basis(self.terms, x.T, form_of(self.terms)) - self.term_means[:, None]
         mean = self.level[:, None] + self.coefficients.T @ columns
-        return mean.T, self.least_factor + sum((self.root @ columns) ** 2)
+        return mean.T, self.least_factor + sum(row**2 for row in self.root @ columns)
 
 
 def fit_splines(

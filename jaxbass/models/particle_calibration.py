@@ -76,7 +76,7 @@ def run_chains(jobs: Sequence[Calibration], report: Report, steps: int, detailed
 
 
 def _whitened(jobs: Sequence[Calibration]) -> list[Whitened]:
-    widths = runtime.padded_sizes([job.model.most_terms for job in jobs], 128)
+    widths = runtime.padded_sizes([job.model.most_terms for job in jobs], 64)
     return [job.model.whitened(width, job.shifted) for job, width in zip(jobs, widths, strict=True)]
 
 

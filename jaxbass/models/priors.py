@@ -96,9 +96,7 @@ def make_space(inputs: InputSpace, design: np.ndarray, beliefs: Beliefs, follow_
             free
         ]
     floats = (np.float32(part) for part in (quantiles, log_density, mean, np.linalg.cholesky(covariance)))
-    return Space(
-        np.float32(known), np.where(free, np.cumsum(free) - 1, -1).astype(np.int32), discrete[free], *floats
-    )
+    return Space(np.float32(known), np.eye(len(free), dtype=np.float32)[:, free], discrete[free], *floats)
 
 
 def prior_draws(space: Space) -> np.ndarray:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbass.runtime import map_leading
+from jaxbass.runtime import as_key, map_leading
 from jaxbass.spline import kernel, marginal
 from jaxbass.spline.basis import Form, Terms
 from jaxbass.spline.kernel import Position, State
@@ -52,7 +52,7 @@ def advance(
     Keys come from the block's number, so that no draw depends on how a run is cut into calls.
     """
     data, prior = chain.data, chain.prior
-    key = jax.random.wrap_key_data(chain.key, impl="threefry2x32")
+    key = as_key(chain.key)
     replicas = len(chain.rung)
     over_replicas: Any = jax.lax.map if replicas > 1 and len(data.y) > MOST_BATCHED_OUTPUTS else map_leading
 
