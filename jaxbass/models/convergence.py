@@ -80,6 +80,6 @@ def data_tree(surface: "Surface", X: Any) -> Any:
             for name, (axes, values) in variables.items()
         }
     )
-    labels = {axis: range(size) for axis, size in posterior.sizes.items()}
+    labels: dict[Any, Any] = {axis: range(size) for axis, size in posterior.sizes.items()}
     labels |= dict.fromkeys(output, surface.outputs.names)
     return xarray.DataTree.from_dict({"posterior": posterior.assign_coords(labels)})

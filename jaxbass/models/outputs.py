@@ -40,7 +40,7 @@ class OutputMap(Saveable):
         """
         latent = len(self.loadings)
         left = y - self.centre - scores @ self.loadings
-        root = np.linalg.qr(np.hstack([scores - fitted, left]) * _root_shares(weights), mode="r")
+        root: Any = np.linalg.qr(np.hstack([scores - fitted, left]) * _root_shares(weights), mode="r")
         root = pad(root * np.where(np.diag(root) < 0, -1, 1)[:, None], max(len(root), latent))
         sizes = np.linalg.norm(root[:, :latent], axis=0)
         own = np.eye(len(root), latent)  # shared terms come with draws of the whole covariance

@@ -16,7 +16,7 @@ from jaxbass.runtime import pad, round_up
 from jaxbass.spline.basis import Form
 from jaxbass.spline.chain import Chain, Draws
 from jaxbass.spline.kernel import BLOCK, Position
-from jaxbass.spline.marginal import Data, collapse
+from jaxbass.spline.marginal import collapse
 from jaxbass.spline.proposals import first_aim
 from jaxbass.spline.sampler import Schedule, join, new_chain, sample
 
@@ -85,12 +85,14 @@ def _chains(sampling: Sampling) -> Iterator[Chain]:
     prior = full_prior(sampling.levels[varies], len(x), options)
     prior = prior._replace(levels=pad(sampling.levels.astype(np.int32), inputs))
     # Constant and padding inputs are never proposed, and the prior has not counted them.
-    aim = np.zeros((len(settings.temperatures), inputs + 1))
+    aim: Any = np.zeros((len(settings.temperatures), inputs + 1))
     aim[:, np.append(np.flatnonzero(varies), -1)] = first_aim(varies.sum(), len(prior.log_layout) - 1)
 
     data = collapse(x, sampling.scores, weights / weights.mean())
     rows = round_up(len(data.weight), ROWS_STEP)
-    data = Data(*(pad(part, rows, -1) for part in data[:4]), data.scatter)
+    data = data._replace(
+        **{name: pad(getattr(data, name), rows, -1) for name in ("x", "y", "weight", "count")}
+    )
     data = data._replace(x=pad(data.x, inputs))
     latents = [slice(None)] if settings.shared else [slice(i, i + 1) for i in range(len(data.y))]
     for part, own in enumerate(latents):

@@ -79,12 +79,14 @@ def _tile(form: Form, wide: bool, splines: Splines, x: Array, centre: Array, loa
         return jax.vmap(function)(items) if wide else jax.lax.map(function, items)
 
     def one_draw(draw: Splines) -> Array:
-        latent = each(
-            lambda part: surface_values(*part, x, form) if wide else _in_passes(part, x, form), draw
-        )
+        latent = each(partial(_all_slots if wide else _in_passes, x=x, form=form), draw)
         return centre + latent.reshape(len(loadings), -1).T @ loadings
 
     return each(one_draw, splines)
+
+
+def _all_slots(one: Splines, x: Array, form: Form) -> Array:
+    return surface_values(one.terms, one.intercept, one.coefficients, x, form)
 
 
 def _in_passes(one: Splines, x: Array, form: Form) -> Array:

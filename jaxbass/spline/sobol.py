@@ -48,7 +48,7 @@ def variances(
     places, starts = np.array(list(chain(*members)), int), np.cumsum([0, *map(len, members)])
     indices = csr_array((np.ones(len(places)), places, starts), shape=(len(members), len(sets))).tocsc()
     if summed:
-        loadings = np.linalg.qr(loadings.T, mode="r").T  # as few columns as rows, with the same sum
+        loadings = np.linalg.qr(loadings.T).R.T  # no more columns than rows, with the same sum
 
     def one_draw(draw: int) -> np.ndarray:
         own = jax.tree.map(lambda field: field[draw], terms)
