@@ -187,8 +187,7 @@ def _predictive(form: Form, item: tuple[Data, Prior, Terms, Array, Array]) -> Sp
 
     def one(draw: Any) -> SplineForward:
         terms, active, log_g = draw
-        columns = marginal.weighted_columns(terms, data, form)
-        given = marginal.conditional(columns @ columns.T, active, log_g, data, prior)
+        given = marginal.conditional(marginal.gram_of(terms, data, form), active, log_g, data, prior)
         dof = given.dof - len(data.y) + 1
         posterior = given.term_means, given.output_means, given.mean, given.root
         return SplineForward(terms, *posterior, 1 + 1 / given.total_weight, given.scatter / dof, dof)

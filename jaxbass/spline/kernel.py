@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbass.spline import marginal
-from jaxbass.spline.basis import Form, Terms, basis
+from jaxbass.spline.basis import Form, Terms
 from jaxbass.spline.marginal import Data
 from jaxbass.spline.prior import Prior, log_g_prior
 from jaxbass.spline.proposals import UNIFORMS_A_STEP, log_weight, nth_true, propose, running_total
@@ -29,7 +29,6 @@ class Position(NamedTuple):
 
 class State(NamedTuple):
     position: Position
-    columns: Array  # see `marginal.weighted_columns`
     gram: Array
 
 
@@ -40,8 +39,7 @@ class Info(NamedTuple):
 
 
 def init(position: Position, data: Data, form: Form) -> State:
-    columns = marginal.weighted_columns(position.terms, data, form)
-    return State(position, columns, columns @ columns.T)
+    return State(position, marginal.gram_of(position.terms, data, form))
 
 
 def step(
@@ -55,8 +53,9 @@ def step(
     uniform = jax.random.uniform(key, (2 + BLOCK * width + slots,))
     block = propose(uniform[2:-slots].reshape(BLOCK, width), uniform[-slots:], terms, active, aim, prior)
 
-    values = basis(block.candidates, data.x, form) * jnp.sqrt(data.weight)
-    gram = _with_candidates(state.gram, values @ state.columns.T, values @ values.T, slots)
+    pool = jax.tree.map(lambda a, b: jnp.concatenate([a, b]), terms, block.candidates)
+    columns, support = marginal.products(pool, BLOCK, data, form)
+    gram = _with_candidates(state.gram, columns, slots)
     inner = marginal.centred(gram)
     root, projected = marginal.project(inner, active)
     explained = projected[:, -outputs:].T @ projected[:, -outputs:]
@@ -75,9 +74,8 @@ def step(
         jnp.where(jnp.log(uniform[1]) < log_ratio, a, b) for a, b in zip(proposed, now, strict=True)
     )
 
-    pool = jax.tree.map(lambda a, b: jnp.concatenate([a, b]), terms, block.candidates)
     squares = jnp.diag(inner)[:-outputs]
-    supported = jnp.sum(jnp.where(values != 0, data.count, 0), axis=1) >= prior.min_support
+    supported = support >= prior.min_support
     allowed = jnp.append(active, supported) & (squares > LEAST_SPREAD * jnp.diag(gram)[: len(squares)])
     scoring = Scoring(
         jnp.where(allowed, log_weight(pool, aim, prior), -jnp.inf), squares, log_g, dof, temperature
@@ -95,17 +93,16 @@ def step(
 
     stays, born = end.active[:slots], end.active[slots:]
     home = jnp.where(born, nth_true(~stays, running_total(born) - 1), slots)
-    home = jnp.where(home < slots, home, len(state.columns))
+    home = jnp.where(home < slots, home, len(gram))
     source = jnp.append(jnp.arange(slots), jnp.arange(slots + BLOCK, len(gram)))
     source = source.at[home].set(slots + jnp.arange(BLOCK), mode="drop")
     terms, active = jax.tree.map(lambda field: field[source[:slots]], (pool, end.active))
-    columns = state.columns.at[home].set(values, mode="drop")
-    state = State(Position(terms, active, log_g, aim), columns, gram[source][:, source])
+    state = State(Position(terms, active, log_g, aim), gram[source][:, source])
     return state, Info(end.log_likelihood, end.accepted, end.active.sum() > slots)
 
 
-def _with_candidates(gram: Array, cross: Array, own: Array, slots: int) -> Array:
+def _with_candidates(gram: Array, columns: Array, slots: int) -> Array:
     """The Gram matrix of [terms, candidates, outputs, constant]."""
-    rows = jnp.concatenate([gram[:slots], cross, gram[slots:]])
-    added = jnp.concatenate([cross[:, :slots], own, cross[:, slots:]], axis=1).T
-    return jnp.concatenate([rows[:, :slots], added, rows[:, slots:]], axis=1)
+    cross = jnp.vstack([columns[:slots], columns[slots + BLOCK :]]).T
+    rows = jnp.vstack([gram[:slots], cross, gram[slots:]])
+    return jnp.hstack([rows[:, :slots], columns, rows[:, slots:]])

@@ -3,6 +3,7 @@
 A Gram matrix here is that of the weighted columns [terms, outputs, constant], in that order.
 """
 
+from math import gcd
 from typing import Any, NamedTuple
 
 import jax
@@ -12,9 +13,11 @@ from jax import Array
 from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
 
-from jaxbass.runtime import pad, round_up
+from jaxbass.runtime import is_wide, pad, round_up
 from jaxbass.spline.basis import Form, Terms, basis
 from jaxbass.spline.prior import Prior
+
+ROWS_A_TILE, ROWS_A_WIDE_TILE = 6000, 65536
 
 
 class Data(NamedTuple):
@@ -45,10 +48,39 @@ def padded(data: Data) -> Data:
     return Data(*(pad(np.asarray(part, float), size, -1) for part in data[:4]), data.scatter)
 
 
-def weighted_columns(terms: Terms, data: Data, form: Form) -> Array:
-    """[terms, outputs, constant] as [column, row], times the root of each row's weight."""
-    ones = jnp.ones((1, len(data.weight)))
-    return jnp.concatenate([basis(terms, data.x, form), data.y, ones]) * jnp.sqrt(data.weight)
+def products(terms: Terms, last: int, data: Data, form: Form) -> tuple[Array, Array]:
+    """The `last` terms' columns of the Gram matrix, and on how many observations each is non-zero.
+
+    The basis is rebuilt a tile of rows at a time: that stays in cache, and costs less than reading it back.
+    """
+    rows, most = len(data.weight), ROWS_A_WIDE_TILE if is_wide() else ROWS_A_TILE
+    tiles = gcd(rows, 2 ** (rows // most).bit_length())
+    slots, outputs = len(terms.input), len(data.y)
+    # Terms of all zeros are the constant; the outputs then take the place of all but the last.
+    terms = jax.tree.map(lambda field: jnp.pad(field, ((0, outputs + 1), (0, 0))), terms)
+
+    def add(total: tuple[Array, Array], tile: Any) -> tuple[tuple[Array, Array], None]:
+        x, y, weight, count = tile
+        values = basis(terms, x, form).at[slots:-1].set(y)
+        weighted = values[slots - last : slots].T * weight[:, None]
+        support = jnp.sum(jnp.where(weighted != 0, count[:, None], 0), axis=0)
+        return (total[0] + values @ weighted, total[1] + support), None
+
+    zeros = jnp.zeros((slots + outputs + 1, last)), jnp.zeros(last)
+    if tiles == 1:
+        return add(zeros, data[:4])[0]
+    # Two loops that share nothing, so that a lone chain can use a second core.
+    halves = [
+        jnp.moveaxis(part.reshape(*part.shape[:-1], 2, tiles // 2, -1), (-3, -2), (0, 1)) for part in data[:4]
+    ]
+    first, second = (jax.lax.scan(add, zeros, [part[half] for part in halves])[0] for half in (0, 1))
+    return jax.tree.map(jnp.add, first, second)
+
+
+def gram_of(terms: Terms, data: Data, form: Form) -> Array:
+    slots, fixed = len(terms.input), jnp.vstack([data.y, jnp.ones_like(data.weight)])
+    columns = products(terms, slots, data, form)[0]
+    return jnp.hstack([columns, jnp.vstack([columns[slots:].T, fixed * data.weight @ fixed.T])])
 
 
 def centred(gram: Array) -> Array:

@@ -6,6 +6,7 @@ scored from a few entries and made by a rank-two update. All steps still to come
 first accepted one is made: the chain is the same as if they were tried one at a time.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -99,10 +100,14 @@ def _next_move(sweep: Sweep, block: Block, scoring: Scoring, prior: Prior) -> Sw
     singular = jnp.any(active & now_active & (-diagonal * scoring.squares > LARGEST_INFLATION))
     moves = (first < steps) & ~(singular & block.adds[k])
 
-    released = matrix + jnp.outer(release[k] * old_row[:size], old_row)
-    updated = jnp.where(enters | enters[:size, None], 0, released) - jnp.outer(
-        absorb * new_row[:size], new_row
-    )
+    # As a product: XLA would recompute these rows for every entry of an elementwise update.
+    rows = jnp.where(moves, jnp.stack([old_row, new_row]), 0)
+    weights = jnp.where(moves, jnp.stack([release[k], -absorb]), 0)
+    updated = matrix + (rows[:, :size].T * weights) @ rows
+    # Unless this step's candidate has entered, its row and column are never read again.
+    entered = -weights[1] * rows[1]
+    updated = jax.lax.dynamic_update_index_in_dim(updated, entered, new[k], 0)
+    updated = jax.lax.dynamic_update_index_in_dim(updated, entered[:size], new[k], 1)
     adjusted = gained_solved[k] - lost_solved[k] * cross[k] / grown[k]
     precision = (
         sweep.precision
@@ -117,7 +122,8 @@ def _next_move(sweep: Sweep, block: Block, scoring: Scoring, prior: Prior) -> Sw
         first + 1,
         sweep.accepted + 1,
     )
-    return jax.tree.map(lambda a, b: jnp.where(moves, a, b), moved, sweep._replace(step=first + 1))
+    chosen = jax.tree.map(partial(jnp.where, moves), moved, sweep._replace(step=first + 1))
+    return chosen._replace(matrix=updated)
 
 
 def _times(rows: Array, matrix: Array) -> Array:
