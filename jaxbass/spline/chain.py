@@ -112,6 +112,8 @@ def _draw(key: Array, position: Position, gram: Array, data: Data, prior: Prior)
     outputs = len(data.y)
     normal_key, chi_key = jax.random.split(key)
     normal = jax.random.normal(normal_key, (outputs + 1 + len(active), outputs))
+    # With any other generator, JAX draws gamma variates one after another, even on a GPU.
+    chi_key = jax.random.wrap_key_data(jax.random.key_data(chi_key), impl="threefry2x32")
     # Bartlett's decomposition: noise_rootᵀ noise_root is a draw of Σ.
     chi = jnp.sqrt(jax.random.chisquare(chi_key, given.dof - jnp.arange(outputs)))
     bartlett = jnp.tril(normal[:outputs], -1) + jnp.diag(chi)
