@@ -11,7 +11,7 @@ MOST_MEANS = 10
 MEANS_OF_ROWS = (10, 15, 20, 30)
 WORTHWHILE_GAIN = 0.1
 SPREAD_AXES = 10
-MOST_SPREADS = 6
+MOST_SPREADS = 8
 MOST_AXES_FOR_SKEW = 4
 RUNS_A_SUMMARY = 3
 # A direction is kept where runs differ along it by this many times their sampling variance.

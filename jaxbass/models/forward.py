@@ -19,9 +19,9 @@ from jaxbass.spline.prior import Prior, make_prior
 from jaxbass.spline.sampler import Schedule, join, new_chain, sample
 
 CHAINS, ITERATIONS, DRAWS = 4, 6000, 32
-EXPECTED_TERMS = 8
-ORDERS, EDGE, G_DIVISOR = (0.55, 0.35, 0.10), 0.4, 20
-NOISE_PRIOR_RUNS = np.geomspace(1e-3, 20, 30)
+EXPECTED_TERMS = 20
+ORDERS, EDGE, G_DIVISOR = (0.55, 0.35, 0.10), 0.5, 20
+NOISE_PRIOR_RUNS = np.geomspace(1e-3, 300, 40)
 
 
 class Runs(NamedTuple):
