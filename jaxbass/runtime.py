@@ -59,7 +59,7 @@ def describe_device() -> str:
 
 def enable_compilation_cache() -> None:
     """Keep compiled programs on disk, so that the next process starts warm."""
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(home / "jaxbass"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -117,7 +117,7 @@ def in_batches(work: Callable[[Any], Any], items: Sequence[Any], bytes_each: flo
         filled = members + members[-1:] * (size - len(members))
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *(items[i] for i in filled))
         leaves, structure = jax.tree.flatten(jax.device_get(work(stacked)))
-        return [structure.unflatten([leaf[row] for leaf in leaves]) for row in range(len(members))]
+        return [jax.tree.unflatten(structure, [leaf[row] for leaf in leaves]) for row in range(len(members))]
 
     if not is_wide():
         return in_threads(lambda i: run([i], 1)[0], range(len(items)))

@@ -74,6 +74,7 @@ def read_sample(
     table = _as_table(sample, guide.features)
     if not len(table):
         raise InputError("The sample has no particles.")
+    _refuse_several_runs(table)
     found = _feature_columns(table, guide.features, "The sample")
     columns = {name: as_numbers(table[column]) for name, column in zip(guide.features, found, strict=True)}
     complete, notes = complete_rows(columns)
@@ -82,7 +83,7 @@ def read_sample(
     particles = as_matrix(columns, complete)
     if check_units:
         _refuse_other_units(particles, guide)
-    return particles, [*table.attrs.get("notes", []), *notes, *_mixed_runs(table)]
+    return particles, [*table.attrs.get("notes", []), *notes]
 
 
 def _as_table(sample: Any, features: list[str]) -> pd.DataFrame:
@@ -150,7 +151,11 @@ def _refuse_other_units(particles: np.ndarray, guide: FeatureGuide) -> None:
         )
 
 
-def _mixed_runs(table: pd.DataFrame) -> list[str]:
+def _refuse_several_runs(table: pd.DataFrame) -> None:
+    """Calibrated as one, they would give a confident answer that is true of none."""
     column = Names(table.columns).find("run")
-    runs = as_labels(table[column])[1] if column else []
-    return [f"The sample mixes runs {listing(runs, 4)}; they are calibrated as one."] if runs[1:] else []
+    if column and len(runs := as_labels(table[column])[1]) > 1:
+        raise InputError(
+            f"The sample mixes runs {listing(runs, 4)}. Calibrate each apart or, if they are one material, "
+            f"leave out the column {column!r}."
+        )

@@ -93,7 +93,7 @@ def run_smc(size: int, task: Task, moves: Array) -> Population:
         TARGET_ESS,
     )
 
-    def stage(carry: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
+    def stage(carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
         state, number, at_full_strength = carry
         centre = state.weights @ state.particles
         offsets = state.particles - centre

@@ -130,9 +130,8 @@ def _fitted(tile: Tile, ranks: Array) -> Array:
 
 
 def _log_likelihood(tile: Tile, ranks: Array, observed: Array) -> Array:
-    return -0.5 * sum(
-        (seen - fitted) ** 2 for seen, fitted in zip(observed, _fitted(tile, ranks), strict=True)
-    )
+    pairs = zip(observed, _fitted(tile, ranks), strict=True)
+    return -0.5 * sum(((seen - fitted) ** 2 for seen, fitted in pairs), jnp.zeros_like(observed[0]))
 
 
 def _reach(scale: Array, variance: Array) -> Array:

@@ -97,7 +97,12 @@ class Emulator(Saveable):
 
         That is its mean for method "particle", and about its median for "joint".
         """
-        values = self.model.scores.invert(self.model.typical_scores(self.inputs.encode(conditions)))
+        if self.model.parts:
+            scores = self.surface.predict(conditions).mean(0).reshape(-1, len(self.curves.names))
+        else:
+            centre, loadings = self.model.to_scores
+            scores = centre + self.model.mean_summaries(self.inputs.encode(conditions)) @ loadings
+        values = self.model.scores.invert(scores)
         index = conditions.index if isinstance(conditions, pd.DataFrame) else None
         return pd.DataFrame(values, index, self.curves.names)
 

@@ -174,7 +174,7 @@ def _integrate(
         for problem, (terms, active, log_g), size in zip(problems, draws, sizes, strict=True)
     ]
     with runtime.using():
-        working_bytes = 50 * max(item[3].size * item[0].weight.size for item in items)
+        working_bytes = 50 * DRAWS * max(sizes) * max(data.weight.size for data, _ in problems)
         forwards = runtime.in_batches(runtime.stacked(_predictive, form), items, working_bytes)
     return [
         forward if prior.levels.any() else forward._replace(terms=forward.terms._replace(subset=None))

@@ -25,11 +25,10 @@ class JointModel:
     forward: Any  # a `Forward` whose fields are [draw, ...]
     parts: list[Draws]  # the surface, if the forward model is one
 
-    def typical_scores(self, x: np.ndarray) -> np.ndarray:
+    def mean_summaries(self, x: np.ndarray) -> np.ndarray:
         with runtime.using():
-            means = np.asarray(jax.vmap(lambda draw: draw.predict(jax.numpy.asarray(x))[0])(self.forward))
-        centre, loadings = self.to_scores
-        return centre + means.mean(0) @ loadings
+            points = jax.numpy.asarray(x)
+            return np.asarray(jax.vmap(lambda draw: draw.predict(points)[0])(self.forward)).mean(0)
 
     @property
     def scores(self) -> Any:
@@ -46,7 +45,7 @@ def train(jobs: Sequence[Training], options: Options, report: Report) -> list[Jo
         return Summariser.fit(Ragged.of(job.particles), runs, options.components, job.size)
 
     summarisers, tables = zip(*runtime.in_threads(summarise, jobs), strict=True)
-    kind = options.forward or "bass"
+    kind: Any = options.forward or "bass"
     if not callable(kind):
         kind = match_name(kind, ["bass", "linear", "gp"], "forward model")
     if kind == "bass":

@@ -52,6 +52,6 @@ def likelihood_of(forward: Any, observation: Observation) -> Likelihood:
 
 def resemblance_p(likelihood: Likelihood, observation: Observation, misfit: float) -> float:
     """The chance that a run of the study would fit as badly, in its summaries or in what they leave out."""
-    outputs = max(1, np.count_nonzero(observation.slope))
+    outputs = max(1, int(np.count_nonzero(observation.slope)))
     fit_p = fdtrc(outputs, float(np.mean(likelihood.forward.dof)), max(0, misfit) / outputs)
     return float(min(1, fit_p / FIT_SHARE, observation.remainder_p / (1 - FIT_SHARE)))

@@ -14,7 +14,7 @@ from jaxbass.data.transforms import StandardScores, principal_axes
 from jaxbass.errors import InputError
 from jaxbass.inverse.particle import Surfaces
 from jaxbass.models.jobs import Options, Report, Training
-from jaxbass.spline.basis import Form, surface_values
+from jaxbass.spline.basis import Form
 from jaxbass.spline.chain import Draws
 from jaxbass.spline.marginal import Data, padded
 from jaxbass.spline.prior import make_prior
@@ -49,7 +49,7 @@ class ParticleModel:
 
     @property
     def most_terms(self) -> int:
-        return int(sum(part.active.sum(1) for part in self.parts).max())
+        return int(np.hstack([part.active for part in self.parts]).sum(1).max())
 
     def whitened(self, width: int, shifted: Sequence[tuple[np.ndarray, np.ndarray]]) -> Whitened:
         """All components' terms in `width` slots, with measurement errors added to the noise."""
@@ -76,15 +76,6 @@ class ParticleModel:
             terms if terms.subset.any() else terms._replace(subset=None), whitener @ coefficients.mT
         )
         return Whitened(runtime.single_precision(surfaces), draws.intercept, whitener)
-
-    def typical_scores(self, x: np.ndarray) -> np.ndarray:
-        with runtime.using():
-            x = jax.numpy.asarray(x)
-            values = jax.vmap(lambda *draw: surface_values(*draw, x.T, Form(categorical=True)))
-            means = [
-                np.mean(values(part.terms, part.intercept, part.coefficients), 0)[0] for part in self.parts
-            ]
-            return np.transpose(means) @ self.to_scores[1]
 
 
 def train(jobs: Sequence[Training], options: Options, report: Report) -> list[ParticleModel]:

@@ -69,7 +69,7 @@ class Posterior(Saveable):
         rows = [
             (name, level, share)
             for name, column in self.draws.select_dtypes("category").items()
-            for level, share in zip(column.cat.categories, _shares(column, column), strict=True)
+            for level, share in zip(column.cat.categories, _level_shares(column), strict=True)
         ]
         table = pd.DataFrame(rows, columns=["condition", "level", "probability"])
         return table.set_index(["condition", "level"])["probability"].astype(float)
@@ -84,9 +84,16 @@ class Posterior(Saveable):
         rows = {}
         for name, column in self.draws.items():
             prior = self.prior_draws[name]
-            after, before = _shares(column, prior), _shares(prior, prior)
+            if column.dtype == "category":
+                after, before, narrowing = _level_shares(column), _level_shares(prior), np.nan
+            else:
+                values, ordered = column.to_numpy(), np.sort(prior.to_numpy())
+                edges = np.unique(ordered[np.arange(1, INFORMATION_BINS) * len(ordered) // INFORMATION_BINS])
+                after, before = (
+                    _shares(np.searchsorted(edges, each), len(edges) + 1) for each in (values, ordered)
+                )
+                narrowing = 1 - values.std() / ordered.std()
             nats = float(np.sum(after * np.log(after / before)))
-            narrowing = np.nan if column.dtype == "category" else 1 - column.std() / prior.std()
             rows[name] = (narrowing, nats, nats >= NOTHING_LEARNED_NATS)
         table = pd.DataFrame.from_dict(rows, orient="index", columns=["narrowing", "nats", "learned"])
         return table.rename_axis("condition")
@@ -98,11 +105,11 @@ class Posterior(Saveable):
         return posterior_answer(self).html()
 
 
-def _shares(draws: pd.Series, prior: pd.Series) -> np.ndarray:
-    """The draws' share in each level, or in each of the prior's equal-mass bins; never exactly zero."""
-    if draws.dtype == "category":
-        counts = np.bincount(draws.cat.codes, minlength=len(draws.cat.categories))
-    else:
-        edges = np.unique(np.quantile(prior, np.arange(1, INFORMATION_BINS) / INFORMATION_BINS))
-        counts = np.bincount(np.searchsorted(edges, draws), minlength=len(edges) + 1)
-    return (counts + 0.5) / np.sum(counts + 0.5)
+def _level_shares(draws: pd.Series) -> np.ndarray:
+    return _shares(draws.cat.codes.to_numpy(), len(draws.cat.categories))
+
+
+def _shares(bins: np.ndarray, count: int) -> np.ndarray:
+    """Never exactly zero: a finite number of draws cannot rule a bin out."""
+    counts = np.bincount(bins, minlength=count) + 0.5
+    return counts / counts.sum()

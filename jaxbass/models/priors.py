@@ -12,6 +12,7 @@ from jaxbass.inverse.space import SCORES, Space
 from jaxbass.models.inputs import InputSpace
 
 RANKS = ndtr(SCORES)
+RANK_STEPS = np.gradient(RANKS)
 PRIOR_DRAWS = 2000
 UNIFORM_SHARE = 0.3
 BANDWIDTH = 0.12
@@ -83,7 +84,7 @@ def make_space(inputs: InputSpace, design: np.ndarray, beliefs: Beliefs, follow_
             quantiles = (stated_quantiles(name, beliefs) - low) / span
         else:
             quantiles = _design_quantiles(design[:, i]) if follow_design else RANKS
-        tables[:, i] = quantiles, np.log(np.gradient(RANKS) / np.maximum(np.gradient(quantiles), 1e-300))
+        tables[:, i] = quantiles, np.log(RANK_STEPS / np.maximum(np.gradient(quantiles), 1e-300))
 
     free = np.array([name not in beliefs.known for name in inputs.names])
     stated = np.array([name in beliefs.prior or name in beliefs.bounds for name in inputs.names])
@@ -116,10 +117,12 @@ def _design_quantiles(values: np.ndarray) -> np.ndarray:
 
     A new run like these would lie beyond a bound once in n + 1 times, and that is each tail's mass.
     """
-    runs, grid = len(values), np.linspace(0, 1, 65)
+    runs, grid = len(values), np.linspace(0, 1, 25)
     atoms = [BOUND_SHARE * (np.sum(values == bound) - 1) / (runs + 1) for bound in (0, 1)]
-    weights = np.select([values == 0, values == 1], [1 - BOUND_SHARE] * 2, 1.0)
-    smooth = sum(ndtr((grid[:, None] - at) / BANDWIDTH) @ weights for at in (values, -values, 2 - values))
+    weights = 1 - BOUND_SHARE * ((values == 0) | (values == 1))
+    smooth = ndtr((grid[:, None] - np.append(values, [-values, 2 - values])) / BANDWIDTH) @ np.tile(
+        weights, 3
+    )
     inside = UNIFORM_SHARE * grid + (1 - UNIFORM_SHARE) * (smooth - smooth[0]) / (smooth[-1] - smooth[0])
     tail = 1 / (runs + 1)
     cumulative = tail + atoms[0] + inside * (1 - 2 * tail - sum(atoms))

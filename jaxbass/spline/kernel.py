@@ -1,6 +1,6 @@
 """The reversible-jump kernel: `init`, and a pure `step` that makes a block of proposals."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,9 +22,9 @@ class Position(NamedTuple):
     """All that a chain must keep to go on. Slots are capacity, not prior: empty ones change no draw."""
 
     terms: Terms  # [slot, factor]
-    active: Array  # [slot]
-    log_g: Array
-    aim: Array  # [input + 1]: see `proposals.usage`
+    active: Any  # [slot]
+    log_g: Any
+    aim: Any  # [input + 1]: see `proposals.usage`
 
 
 class State(NamedTuple):

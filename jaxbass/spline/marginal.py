@@ -45,7 +45,8 @@ def padded(data: Data) -> Data:
     """Rows padded to one of a few sizes, so that similar problems share a compilation."""
     rows = len(data.weight)
     size = round_up(rows, max(16, 2 ** (rows.bit_length() - 5)))
-    return Data(*(pad(np.asarray(part, float), size, -1) for part in data[:4]), data.scatter)
+    x, y, weight, count = (pad(np.asarray(part, float), size, -1) for part in data[:4])
+    return Data(x, y, weight, count, data.scatter)
 
 
 def products(terms: Terms, last: int, data: Data, form: Form) -> tuple[Array, Array]:

@@ -85,12 +85,12 @@ def _run_stack(form: Form, schedule: Schedule, report: Callable[[float], Any], c
     compiled = runtime.stacked(advance, form)
     end = schedule.stops[-1]
     stops = np.union1d(schedule.stops, np.arange(schedule.start, end, BLOCKS_A_CHUNK))
-    on_device = jax.device_put((chains.data, chains.prior))
+    on_device = jax.device_put({"data": chains.data, "prior": chains.prior})
     parts, accepted, swaps = [], 0, 0
     while len(stops) > 1:
         count = min(STOPS_A_CHUNK, np.sum(stops[1:] <= stops[0] + BLOCKS_A_CHUNK))
         arguments = pad(stops[: count + 1], STOPS_A_CHUNK + 1), np.int64(count), np.int64(schedule.warmup)
-        position, rung, draws, tally = compiled(Chain(*on_device, *chains[2:]), *arguments)
+        position, rung, draws, tally = compiled(chains._replace(**on_device), *arguments)
         position, rung, tally = jax.device_get((position, rung, tally))
         if tally.full.any():
             chains = chains._replace(position=_with_slots(chains.position, _more_slots(chains), axis=2))

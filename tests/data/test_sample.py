@@ -32,13 +32,13 @@ def test_with_one_feature_a_column_is_many_particles():
         np.testing.assert_array_equal(read_sample(sample, guide)[0], VALUES[:, :1])
 
 
-def test_bad_cells_and_mixed_runs_are_reported(guide):
-    particles, notes = read_sample(
-        TABLE[:101].assign(area=TABLE.area.where(TABLE.index != 100, np.inf)), guide
-    )
+def test_bad_cells_are_counted_and_mixed_runs_refused(guide):
+    table = TABLE[:101].assign(area=TABLE.area.where(TABLE.index != 100, np.inf))
+    particles, notes = read_sample(table.drop(columns="run"), guide)
     np.testing.assert_array_equal(particles, VALUES)
     assert "1 of 101 particles left out" in notes[0]
-    assert "mixes runs R01, R02" in notes[1]
+    with pytest.raises(InputError, match="mixes runs R01, R02"):
+        read_sample(table, guide)
 
 
 @pytest.mark.parametrize(
