@@ -52,6 +52,8 @@ class Frame(NamedTuple):
         centre, within = runs.values.mean(0), runs.offsets(runs.means())
         total, mixing = runs.values - centre, np.eye(len(centre))
         if size is not None:
+            if len(centre) == 1:
+                raise InputError("size is the only feature, so none is left to judge a sample by.")
             if np.abs(within[:, size]).max() < 1e-9:
                 raise InputError("size must name a feature that varies within runs.")
             mixing[size] -= within[:, size] @ within / (within[:, size] @ within[:, size])

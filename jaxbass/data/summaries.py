@@ -80,6 +80,8 @@ class Summaries(NamedTuple):
         offsets = (moments.spread - centres[1]) * np.sqrt(weights * len(counts))[:, None]
         spread_axes = principal_axes_of(offsets, min(MOST_SPREADS, room))[0]
         skews = min(moments.skew.shape[1], room - spread_axes.shape[1])
+        if np.median(counts) < 3:  # two particles have no skew but rounding error
+            skews = 0
         return cls(centres[0], mean_axes, centres[1], spread_axes, skews)
 
     @classmethod

@@ -21,7 +21,9 @@ FIT_SHARE = 0.9  # of the chance of a false alarm; what the summaries leave out 
 def calibrate(jobs: Sequence[Calibration], report: Report) -> list[Inference]:
     def prepare(job: Calibration) -> tuple[Observation, Likelihood]:
         observation = job.model.summariser.observe(job.sample, job.shifted)
-        return observation, likelihood_of(job.model.forward, observation)
+        # A handful of runs cannot tell the noise's scale, however firm its prior: that was scaled to them.
+        most_dof = min(MOST_DOF, len(job.model.summariser.remainders) - 2)
+        return observation, likelihood_of(job.model.forward, observation, most_dof)
 
     observations, likelihoods = zip(*runtime.in_threads(prepare, jobs), strict=True)
     results = sample_until_converged(likelihoods, jobs, report)
@@ -32,7 +34,7 @@ def calibrate(jobs: Sequence[Calibration], report: Report) -> list[Inference]:
     return [inference for inference, _ in results]
 
 
-def likelihood_of(forward: Any, observation: Observation) -> Likelihood:
+def likelihood_of(forward: Any, observation: Observation, most_dof: int = MOST_DOF) -> Likelihood:
     """Each draw's predictive density, with the model's covariance and the sample's made diagonal together."""
     slope = observation.slope
     own = np.asarray(forward.covariance, float) * np.outer(slope, slope)
@@ -47,11 +49,13 @@ def likelihood_of(forward: Any, observation: Observation) -> Likelihood:
         np.clip(share, 0, 1),
         log_scale - log_scale.max(),
     )
-    return runtime.single_precision(Likelihood(forward, *parts, np.minimum(forward.dof, MOST_DOF)))
+    return runtime.single_precision(Likelihood(forward, *parts, np.minimum(forward.dof, most_dof)))
 
 
 def resemblance_p(likelihood: Likelihood, observation: Observation, misfit: float) -> float:
     """The chance that a run of the study would fit as badly, in its summaries or in what they leave out."""
     outputs = max(1, int(np.count_nonzero(observation.slope)))
-    fit_p = fdtrc(outputs, float(np.mean(likelihood.forward.dof)), max(0, misfit) / outputs)
+    fit_p = fdtrc(
+        outputs, float(np.mean(likelihood.forward.dof)), max(0, np.nan_to_num(misfit, nan=np.inf)) / outputs
+    )
     return float(min(1, fit_p / FIT_SHARE, observation.remainder_p / (1 - FIT_SHARE)))

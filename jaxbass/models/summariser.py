@@ -12,6 +12,7 @@ from jaxbass.data.frame import Frame
 from jaxbass.data.ragged import Ragged, lone
 from jaxbass.data.resampling import MOST_KEPT_A_RUN, Reserve, SamplingModel
 from jaxbass.data.summaries import Moments, Summaries
+from jaxbass.errors import InputError
 from jaxbass.models.forward import Runs, linear_residuals
 
 LARGEST_SAMPLING_SHARE = 0.9
@@ -35,6 +36,8 @@ class Summariser:
     ) -> tuple["Summariser", Runs]:
         """Also `runs`, with its summaries and weights filled in."""
         many = np.median(particles.counts) >= 2
+        if size is not None and not many:
+            raise InputError("size needs several particles a run, and most of these runs have one.")
         frame = Frame.of_particles(particles, size) if many else Frame.of_rows(particles)
         coordinates, tame = frame(particles)
         counts, moments = coordinates.counts, Moments.of(coordinates)
@@ -73,13 +76,15 @@ class Summariser:
         # The emulator's own covariance already holds the sampling noise of a typical run.
         counted = count if sizes is None else min(count, MOST_KEPT_A_RUN)
         covariance = noise.covariance * max(0, 1 - counted / self.typical_count)
-        for pair in shifted:
-            up, down = self.summaries(
-                Moments.of(Ragged.of([self.frame.coordinates(moved) for moved in pair]))
-            )
+        pairs = [Moments.of(Ragged.of([self.frame.coordinates(each) for each in pair])) for pair in shifted]
+        for up, down in (self.summaries(pair) for pair in pairs):
             covariance = covariance + np.outer(up - down, up - down) / 4
         values = (self.summaries(moments)[0] - noise.offset - noise.slope * self.centre) / self.scale
-        remainder_p = _remainder_p(self.summaries.remainders(moments)[0], noise.remainders)
+        usual = noise.remainders + self._remainders_of_errors(pairs, noise.remainders.shape[:2])
+        remainder_p = _remainder_p(self.summaries.remainders(moments)[0], usual)
+        # Scores are flat beyond the study's values, so such a sample would pass for its most extreme run.
+        if self.frame.scores.far_outside(sample).mean() > 0.5:
+            remainder_p = 0.0
         return Observation(
             values,
             noise.slope,
@@ -87,6 +92,17 @@ class Summariser:
             remainder_p,
             len(sample) - count,
         )
+
+    def _remainders_of_errors(self, pairs: Sequence[Moments], shape: tuple[int, ...]) -> np.ndarray:
+        """[*shape, 3]: draws of what the stated measurement errors add to a run's remainders."""
+        if not pairs:
+            return np.zeros(3)
+        draws = np.random.default_rng(0).normal(size=(*shape, len(pairs)))
+        errors = Moments(
+            *(draws @ [(up - down) / 2 for up, down in field] for field in zip(*pairs, strict=True))
+        )
+        mean, spread = self.summaries.mean_centre + errors.mean, self.summaries.spread_centre + errors.spread
+        return np.abs(self.summaries.remainders(errors._replace(mean=mean, spread=spread)))
 
     def typical_scores(self) -> tuple[np.ndarray, np.ndarray]:
         """A run's mean scores as centre [feature] + scaled summaries @ loadings [summary, feature]."""
