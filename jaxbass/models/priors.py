@@ -126,7 +126,8 @@ def _design_quantiles(values: np.ndarray) -> np.ndarray:
     inside = UNIFORM_SHARE * grid + (1 - UNIFORM_SHARE) * (smooth - smooth[0]) / (smooth[-1] - smooth[0])
     tail = 1 / (runs + 1)
     cumulative = tail + atoms[0] + inside * (1 - 2 * tail - sum(atoms))
-    beyond = TAIL_SCALE * np.log(np.maximum(tail / RANKS, 1))
+    # Few runs leave wide gaps between them, and as wide a one past each end.
+    beyond = max(TAIL_SCALE, 1 / (runs - 1)) * np.log(np.maximum(tail / RANKS, 1))
     return np.interp(RANKS, cumulative, grid) - beyond + beyond[::-1]
 
 

@@ -32,3 +32,9 @@ def test_only_correlations_beyond_chance_enter_the_prior():
 def test_the_papers_prior_is_uniform_whatever_the_design():
     draws = prior_draws(space(SPREAD**4, SPREAD**4, follow_design=False))
     np.testing.assert_allclose(np.quantile(draws, [0, 0.3, 1], axis=0).T, [[0, 0.3, 1]] * 2, atol=1e-3)
+
+
+def test_the_prior_of_a_few_runs_reaches_as_far_as_a_new_run_does():
+    runs = np.linspace(0.2, 0.8, 4)  # where four uniform draws on [0, 1] lie on average
+    draws = prior_draws(space(*[(runs - 0.2) / 0.6] * 2))[:, 0] * 0.6 + 0.2
+    assert np.mean((draws < 0.05) | (draws > 0.95)) >= 0.1
