@@ -176,7 +176,8 @@ def calibrate_many(
 def _shifted(emulator: Emulator, sample: np.ndarray, error: Any) -> list[tuple[np.ndarray, np.ndarray]]:
     features, sds = emulator.features, np.zeros(sample.shape[1])
     names = Names(features)
-    for name, sd in error.items() if hasattr(error, "items") else dict.fromkeys(features, error or 0).items():
+    stated = error if hasattr(error, "items") else dict.fromkeys(features, 0 if error is None else error)
+    for name, sd in stated.items():
         if not isinstance(sd, int | float | np.number) or not 0 <= sd < np.inf:
             raise InputError(f"The error of {name} must be an SD, a number of 0 or more, not {sd!r}.")
         sds[features.index(names.match(name, "feature"))] = sd

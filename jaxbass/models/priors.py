@@ -136,7 +136,7 @@ def stated_quantiles(name: str, beliefs: Beliefs) -> np.ndarray:
     if name not in beliefs.prior:
         return low + RANKS * (high - low)
     stated = beliefs.prior[name]
-    if not hasattr(stated, "ppf"):
+    if not hasattr(stated, "ppf") or getattr(stated, "shapes", None):  # as unfrozen ones have
         raise InputError(
             f"The prior for {name} must be a SciPy distribution, such as scipy.stats.norm(5, 1)."
         )

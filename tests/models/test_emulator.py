@@ -233,6 +233,8 @@ def test_spectra_with_more_points_than_runs():
         ({"prior": {"shift": stats.uniform(0, 1)}, "bounds": {"shift": (2, 3)}}, "mass within its bounds"),
         ({"prior": {"feed": {"solid": -1}}}, "0 or more"),
         ({"error": {"f1": -1}}, "must be an SD"),
+        ({"error": np.ones(4)}, "must be an SD"),
+        ({"prior": {"shift": stats.gamma}}, "SciPy distribution"),
         ({"steps": 500}, "option of method particle"),
         ({"seed": -1}, "seed"),
         ({"device": "tpu"}, "device"),
