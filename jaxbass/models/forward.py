@@ -13,7 +13,7 @@ from jaxbass import runtime
 from jaxbass.models.jobs import Report
 from jaxbass.spline import marginal
 from jaxbass.spline.basis import Form, Terms, basis, form_of
-from jaxbass.spline.chain import Draws
+from jaxbass.spline.chain import Chain, Draws
 from jaxbass.spline.marginal import Data
 from jaxbass.spline.prior import Prior, make_prior
 from jaxbass.spline.sampler import Schedule, join, new_chain, sample
@@ -21,6 +21,8 @@ from jaxbass.spline.sampler import Schedule, join, new_chain, sample
 CHAINS, ITERATIONS, DRAWS = 4, 6000, 32
 EXPECTED_TERMS = 20
 ORDERS, EDGE, G_DIVISOR = (0.55, 0.35, 0.10), 0.5, 20
+PILOT_DRAWS, PILOT_PRIOR_RUNS = 4, 3
+LEAST_NOISE = 1e-3  # of the linear fit's, which is about 1
 NOISE_PRIOR_RUNS = np.geomspace(1e-3, 300, 40)
 
 
@@ -81,22 +83,38 @@ def fit_splines(
     tables: Sequence[Runs], iterations: int | None, chains: int | None, report: Report
 ) -> list[tuple[SplineForward, Draws]]:
     """One surface for all of each table's summaries, with shared terms."""
-    chains = chains or CHAINS
-    problems = [_problem(runs) for runs in tables]
-    starts = [
-        new_chain(*problem, runtime.key_data(runs.seed, chain), start=linear_terms(runs))
-        for runs, problem in zip(tables, problems, strict=True)
-        for chain in range(chains)
-    ]
+    chains, iterations = chains or CHAINS, iterations or ITERATIONS
     form = Form(categorical=any(runs.levels.any() for runs in tables))
-    iterations = iterations or ITERATIONS
-    done = sample(
-        starts,
-        form,
-        Schedule.of(iterations, -(-DRAWS // chains), iterations // 3),
-        report(len(starts) * iterations),
+    advance = report(len(tables) * chains * iterations)
+
+    def run(starts: list[list[Chain]], schedule: Schedule) -> tuple[list[list[Chain]], list[Draws]]:
+        done = sample([chain for group in starts for chain in group], form, schedule, advance)
+        groups = [done[i : i + chains] for i in range(0, len(done), chains)]
+        return [[each.chain for each in group] for group in groups], [
+            join([each.draws for each in group]) for group in groups
+        ]
+
+    problems = [_problem(runs, *linear_noise(runs), PILOT_PRIOR_RUNS) for runs in tables]
+    starts = [
+        [new_chain(*problem, runtime.key_data(runs.seed, chain), start=terms) for chain in range(chains)]
+        for runs, problem, terms in zip(tables, problems, map(linear_terms, tables), strict=True)
+    ]
+    # The noise prior is set part-way through warm-up: a linear fit would take curvature for noise.
+    pilot = Schedule.of(max(1, iterations // 4), PILOT_DRAWS)
+    starts, draws = run(starts, pilot._replace(warmup=pilot.stops[-1]))
+    problems = [
+        _problem(runs, each.noise.mean(0), max(1, len(runs.x) - 1 - each.active.sum(1).mean()))
+        for runs, each in zip(tables, draws, strict=True)
+    ]
+    starts = [
+        [chain._replace(prior=prior) for chain in group]
+        for group, (_, prior) in zip(starts, problems, strict=True)
+    ]
+    rest, done = (
+        Schedule.of(iterations - iterations // 4, -(-DRAWS // chains), iterations // 12),
+        pilot.stops[-1],
     )
-    draws = [join([run.draws for run in done[i : i + chains]]) for i in range(0, len(done), chains)]
+    _, draws = run(starts, Schedule(done, done + rest.warmup, done + rest.stops))
     forwards = _integrate(problems, [(each.terms, each.active, each.log_g) for each in draws], form)
     return list(zip(forwards, draws, strict=True))
 
@@ -108,7 +126,7 @@ def fit_linear(tables: Sequence[Runs]) -> list[SplineForward]:
         (each, np.ones(each.sign.shape[:2], bool), np.log([len(runs.x)]))
         for each, runs in zip(terms, tables, strict=True)
     ]
-    return _integrate([_problem(runs) for runs in tables], fixed, Form(categorical=True))
+    return _integrate([_problem(runs, *linear_noise(runs)) for runs in tables], fixed, Form(categorical=True))
 
 
 def linear_terms(runs: Runs) -> Terms:
@@ -125,17 +143,21 @@ def linear_terms(runs: Runs) -> Terms:
     return Terms(*(runtime.pad(field[keep, None], min(len(ORDERS), len(runs.levels)), 1) for field in fields))
 
 
-def linear_residuals(runs: Runs) -> tuple[np.ndarray, int]:
-    """Weighted residuals from the linear terms, and their degrees of freedom."""
+def linear_noise(runs: Runs) -> tuple[np.ndarray, int]:
+    """The covariance that the linear terms leave, and its degrees of freedom."""
     inputs, _, _, subset = (field[:, 0] for field in linear_terms(runs))
     columns = np.where(subset > 0, 2.0 ** runs.x[:, inputs] == subset, runs.x[:, inputs])
     root = np.sqrt(runs.weights)[:, None]
     design = root * np.column_stack([np.ones(len(root)), columns])
-    return root * runs.y - design @ np.linalg.lstsq(design, root * runs.y)[0], len(root) - design.shape[1]
+    residuals = root * runs.y - design @ np.linalg.lstsq(design, root * runs.y)[0]
+    dof = len(root) - design.shape[1]
+    return residuals.T @ residuals / dof, dof
 
 
-def _problem(runs: Runs) -> tuple[Data, Prior]:
-    (count, outputs), strength = runs.y.shape, _noise_prior_strength(runs)
+def _problem(runs: Runs, noise: np.ndarray, dof: float, firmest: float = np.inf) -> tuple[Data, Prior]:
+    """The prior on Σ leans to the diagonal of `noise`, an estimate of it on `dof` degrees of freedom."""
+    noise = noise + LEAST_NOISE * np.eye(len(noise))
+    (count, outputs), strength = runs.y.shape, _noise_prior_strength(noise, dof, firmest)
     prior = make_prior(
         runs.levels,
         count,
@@ -145,20 +167,18 @@ def _problem(runs: Runs) -> tuple[Data, Prior]:
         count_rate=1e6,
         g_scale=count / G_DIVISOR,
         noise_dof=outputs + 1 + strength,
-        noise_scale=strength,
-    )
+    )._replace(noise_scale=strength * np.diag(noise))
     return marginal.collapse(runs.x, runs.y, runs.weights), prior
 
 
-def _noise_prior_strength(runs: Runs) -> float:
-    """How many runs' worth of belief that summaries err independently best explains the linear residuals."""
-    residuals, dof = linear_residuals(runs)
-    scatter, outputs = np.maximum(np.linalg.eigvalsh(residuals.T @ residuals), 0), runs.y.shape[1]
-    strength = NOISE_PRIOR_RUNS
+def _noise_prior_strength(noise: np.ndarray, dof: float, most: float) -> float:
+    """How many runs' worth of belief that summaries err independently best explains their correlations."""
+    sd, outputs, strength = np.sqrt(np.diag(noise)), len(noise), NOISE_PRIOR_RUNS
+    scatter = dof * np.maximum(np.linalg.eigvalsh(noise / np.outer(sd, sd)), 0)
     before, after = outputs + 1 + strength, outputs + 1 + strength + dof
     log_dets = before * outputs * np.log(strength) - after * np.log(strength[:, None] + scatter).sum(1)
     evidence = multigammaln(after / 2, outputs) - multigammaln(before / 2, outputs) + log_dets / 2
-    return strength[np.argmax(evidence)]
+    return min(most, strength[np.argmax(evidence)])
 
 
 def _integrate(

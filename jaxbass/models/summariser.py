@@ -13,7 +13,7 @@ from jaxbass.data.ragged import Ragged, lone
 from jaxbass.data.resampling import MOST_KEPT_A_RUN, Reserve, SamplingModel
 from jaxbass.data.summaries import Moments, Summaries
 from jaxbass.errors import InputError
-from jaxbass.models.forward import Runs, linear_residuals
+from jaxbass.models.forward import Runs, linear_noise
 
 LARGEST_SAMPLING_SHARE = 0.9
 
@@ -123,8 +123,7 @@ class Observation(NamedTuple):
 
 
 def _residual_sd(runs: Runs) -> np.ndarray:
-    residuals, dof = linear_residuals(runs)
-    return np.maximum(np.sqrt(np.sum(residuals**2, 0) / dof), 1e-4 * runs.y.std(0) + 1e-12)
+    return np.maximum(np.sqrt(np.diag(linear_noise(runs)[0])), 1e-4 * runs.y.std(0) + 1e-12)
 
 
 def _weights(runs: Runs, counts: np.ndarray, reserve: Reserve, summaries: Summaries) -> np.ndarray:

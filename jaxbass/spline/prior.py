@@ -20,7 +20,7 @@ class Prior(NamedTuple):
     min_support: Any  # observations on which a term must be non-zero
     g_shape: Any  # g ~ InverseGamma(g_shape, g_scale)
     g_scale: Any
-    noise_dof: Any  # Σ ~ InverseWishart(noise_dof, noise_scale · I)
+    noise_dof: Any  # Σ ~ InverseWishart(noise_dof, diag(noise_scale)); one scale, or one an output
     noise_scale: Any
 
 
