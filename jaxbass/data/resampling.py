@@ -11,6 +11,7 @@ MOST_KEPT_A_RUN = 256
 MOST_KEPT = 32768
 PARTICLES_DRAWN = 40_000
 FEWEST_RESAMPLES, MOST_RESAMPLES = 150, 1000
+ENOUGH_TO_RESAMPLE = 40
 
 
 class SamplingModel(NamedTuple):
@@ -27,22 +28,31 @@ class Reserve(NamedTuple):
 
     particles: Ragged
     sizes: np.ndarray | None
-    summaries: np.ndarray  # [run, summary]: of these particles
+    summaries: np.ndarray  # [run, summary]: what resamples of `most_drawn` particles give on average
 
     @classmethod
     def of(cls, runs: Ragged, sizes: np.ndarray | None, summaries: Summaries) -> "Reserve":
         numbers = np.arange(len(runs.counts))
-        chosen = thinned(numbers[runs.counts > 1], MOST_KEPT // MOST_KEPT_A_RUN)
+        # Resampling a run of a few particles says nothing of a large one.
+        fewest = np.clip(np.quantile(runs.counts, 0.75, method="lower") // 4, 2, ENOUGH_TO_RESAMPLE)
+        chosen = thinned(numbers[runs.counts >= fewest], MOST_KEPT // MOST_KEPT_A_RUN)
         order = np.arange(len(runs.values)) if sizes is None else np.lexsort((sizes, runs.each_row(numbers)))
         rows, counts = runs.holding(order).thinned(MOST_KEPT_A_RUN * np.isin(numbers, chosen))
         kept = Ragged(runs.values[rows], counts[chosen])
-        return cls(kept, None if sizes is None else sizes[rows], summaries(Moments.of(kept)))
+        reserve = cls(kept, None if sizes is None else sizes[rows], summaries(Moments.of(kept)))
+        # Resamples repeat particles, which narrows their spread. A real sample as large has no such bias.
+        alike = reserve.sampling_model(summaries, reserve.most_drawn)
+        return reserve._replace(summaries=alike.offset + alike.slope * reserve.summaries)
+
+    @property
+    def most_drawn(self) -> int:
+        return int(np.median(self.particles.counts))
 
     def sampling_model(
         self, summaries: Summaries, count: int, sizes: np.ndarray | None = None
     ) -> SamplingModel:
         """For `count` particles, matched to the sample's `sizes` if those are given."""
-        drawn, runs = min(count, MOST_KEPT_A_RUN), len(self.summaries)
+        drawn, runs = min(count, self.most_drawn), len(self.summaries)
         repeats = -(-np.clip(PARTICLES_DRAWN // drawn, FEWEST_RESAMPLES, MOST_RESAMPLES) // runs)
         # A fixed seed: this is part of the emulator, the same whichever seed calibrates.
         uniform = np.random.default_rng(0).random((runs, repeats, drawn))

@@ -10,7 +10,7 @@ from scipy.special import stdtr
 from jaxbass import runtime
 from jaxbass.data.frame import Frame
 from jaxbass.data.ragged import Ragged, lone
-from jaxbass.data.resampling import MOST_KEPT_A_RUN, Reserve, SamplingModel
+from jaxbass.data.resampling import Reserve, SamplingModel
 from jaxbass.data.summaries import Moments, Summaries
 from jaxbass.errors import InputError
 from jaxbass.models.forward import Runs, linear_noise
@@ -74,7 +74,7 @@ class Summariser:
         if self.reserve is not None:
             noise = self.reserve.sampling_model(self.summaries, count, sizes)
         # The emulator's own covariance already holds the sampling noise of a typical run.
-        counted = count if sizes is None else min(count, MOST_KEPT_A_RUN)
+        counted = count if sizes is None or self.reserve is None else min(count, self.reserve.most_drawn)
         covariance = noise.covariance * max(0, 1 - counted / self.typical_count)
         pairs = [Moments.of(Ragged.of([self.frame.coordinates(each) for each in pair])) for pair in shifted]
         for up, down in (self.summaries(pair) for pair in pairs):

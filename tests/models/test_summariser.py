@@ -54,3 +54,14 @@ def test_a_size_that_cannot_be_used_is_refused(count, features, message):
 def test_a_misfit_that_overflowed_resembles_nothing():
     likelihood = SimpleNamespace(forward=SimpleNamespace(dof=30))
     assert resemblance_p(likelihood, SimpleNamespace(slope=np.ones(3), remainder_p=1), np.nan) == 0
+
+
+@pytest.mark.parametrize(("counts", "count"), [([50], 50), ([20], 300), ([3], 3), ([2, 300], 300)])
+def test_resampling_adds_no_bias_to_a_sample_as_large_as_the_runs(counts, count):
+    def make(rng, x, count):
+        return np.exp(0.6 * x) * rng.normal(size=(count, 10))
+
+    summariser = fitted(make, np.resize(counts, 40))
+    noise = summariser.reserve.sampling_model(summariser.summaries, count)
+    np.testing.assert_allclose(noise.offset / summariser.scale, 0, atol=0.05)
+    np.testing.assert_allclose(noise.slope, 1, atol=0.05)
