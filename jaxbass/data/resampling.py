@@ -12,6 +12,7 @@ MOST_KEPT = 32768
 PARTICLES_DRAWN = 40_000
 FEWEST_RESAMPLES, MOST_RESAMPLES = 150, 1000
 ENOUGH_TO_RESAMPLE = 40
+MOST_LACKING, FEWEST_MATCHED = 0.1, 8
 
 
 class SamplingModel(NamedTuple):
@@ -58,18 +59,22 @@ class Reserve(NamedTuple):
         uniform = np.random.default_rng(0).random((runs, repeats, drawn))
         starts, counts = self.particles.starts[:, None, None], self.particles.counts[:, None, None]
         if sizes is None or self.sizes is None:
-            rows = uniform * counts
+            rows, used = uniform * counts, np.ones(runs, bool)
         else:
             wanted = thinned(np.sort(sizes), drawn)
             nearest = np.array(
                 [np.searchsorted(run, wanted) for run in np.split(self.sizes, starts.ravel()[1:])]
             )
             rows = np.clip(nearest[:, None] + (uniform - 0.5) * np.sqrt(counts), 0, counts - 1)
-        resampled = self.particles.values.take((starts + rows.astype(int)).ravel(), axis=0)
+            # A run that lacks the sample's sizes could offer only its few nearest particles, again and again.
+            lacking = np.mean((nearest == 0) | (nearest == counts[:, 0]), axis=1)
+            used = lacking <= max(MOST_LACKING, np.sort(lacking)[min(runs, FEWEST_MATCHED) - 1])
+        rows, own, runs = (starts + rows.astype(int))[used], self.summaries[used], int(used.sum())
+        resampled = self.particles.values.take(rows.ravel(), axis=0)
         moments = Moments.of(Ragged(resampled, np.full(runs * repeats, drawn)))
-        found, whole = summaries(moments).reshape(runs, repeats, -1), self.summaries - self.summaries.mean(0)
+        found, whole = summaries(moments).reshape(runs, repeats, -1), own - own.mean(0)
         slope = np.clip(np.sum(found.mean(1) * whole, 0) / np.maximum(np.sum(whole**2, 0), 1e-300), 0, 1)
-        errors = (found - slope * self.summaries[:, None]).reshape(runs * repeats, -1)
+        errors = (found - slope * own[:, None]).reshape(runs * repeats, -1)
         # Resampling n particles understates their variance by (n − 1) / n.
         covariance = np.atleast_2d(np.cov(errors.T)) * np.mean(counts / (counts - 1))
         # Noise fades in a larger sample, but what its sizes do to it does not.

@@ -65,3 +65,12 @@ def test_resampling_adds_no_bias_to_a_sample_as_large_as_the_runs(counts, count)
     noise = summariser.reserve.sampling_model(summariser.summaries, count)
     np.testing.assert_allclose(noise.offset / summariser.scale, 0, atol=0.05)
     np.testing.assert_allclose(noise.slope, 1, atol=0.05)
+
+
+def test_runs_that_lack_a_samples_sizes_are_not_resampled_for_it():
+    def make(rng, x, count):
+        return rng.normal(size=(count, 3)) + np.array([8 * (x > 0.5), x, 0])
+
+    summariser, rng = fitted(make, [300] * 30, size=0), np.random.default_rng(1)
+    found = np.mean([summariser.observe(make(rng, 0.75, 300), []).values for _ in range(10)], axis=0)
+    assert np.abs(found[summariser.summaries.mean_axes.shape[1] :]).max() < 1.5
