@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from jax import Array
 from scipy.linalg import qr
-from scipy.special import multigammaln
 
 from jaxbass import runtime
 from jaxbass.models.jobs import Report
+from jaxbass.models.shrinkage import best_strength, harmless_strength, variances
 from jaxbass.spline import marginal
 from jaxbass.spline.basis import Form, Terms, basis, form_of
 from jaxbass.spline.chain import Chain, Draws
@@ -22,8 +22,6 @@ CHAINS, ITERATIONS, DRAWS = 4, 6000, 32
 EXPECTED_TERMS = 20
 ORDERS, EDGE, G_DIVISOR = (0.55, 0.35, 0.10), 0.5, 20
 PILOT_DRAWS, PILOT_PRIOR_RUNS = 4, 3
-LEAST_NOISE = 1e-3  # of the linear fit's, which is about 1
-NOISE_PRIOR_RUNS = np.geomspace(1e-3, 300, 40)
 
 
 class Runs(NamedTuple):
@@ -156,8 +154,8 @@ def linear_noise(runs: Runs) -> tuple[np.ndarray, int]:
 
 def _problem(runs: Runs, noise: np.ndarray, dof: float, firmest: float = np.inf) -> tuple[Data, Prior]:
     """The prior on Σ leans to the diagonal of `noise`, an estimate of it on `dof` degrees of freedom."""
-    noise = noise + LEAST_NOISE * np.eye(len(noise))
-    (count, outputs), strength = runs.y.shape, _noise_prior_strength(noise, dof, firmest)
+    count, outputs = runs.y.shape
+    strength = min(firmest, best_strength(noise, dof), harmless_strength(*linear_noise(runs)))
     prior = make_prior(
         runs.levels,
         count,
@@ -167,18 +165,10 @@ def _problem(runs: Runs, noise: np.ndarray, dof: float, firmest: float = np.inf)
         count_rate=1e6,
         g_scale=count / G_DIVISOR,
         noise_dof=outputs + 1 + strength,
-    )._replace(noise_scale=strength * np.diag(noise))
-    return marginal.collapse(runs.x, runs.y, runs.weights), prior
-
-
-def _noise_prior_strength(noise: np.ndarray, dof: float, most: float) -> float:
-    """How many runs' worth of belief that summaries err independently best explains their correlations."""
-    sd, outputs, strength = np.sqrt(np.diag(noise)), len(noise), NOISE_PRIOR_RUNS
-    scatter = dof * np.maximum(np.linalg.eigvalsh(noise / np.outer(sd, sd)), 0)
-    before, after = outputs + 1 + strength, outputs + 1 + strength + dof
-    log_dets = before * outputs * np.log(strength) - after * np.log(strength[:, None] + scatter).sum(1)
-    evidence = multigammaln(after / 2, outputs) - multigammaln(before / 2, outputs) + log_dets / 2
-    return min(most, strength[np.argmax(evidence)])
+    )
+    return marginal.collapse(runs.x, runs.y, runs.weights), prior._replace(
+        noise_scale=strength * variances(noise)
+    )
 
 
 def _integrate(
