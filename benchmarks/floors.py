@@ -38,6 +38,7 @@ def measured_rates(dtype: str) -> Rates:
     with runtime.using():
         side, length = (2048, 2**25) if runtime.devices()[0].platform == "cpu" else (8192, 2**29)
         matrix, multiply = jax.random.uniform(jax.random.key(0), (side, side), dtype), jax.jit(jnp.matmul)
+        multiply(matrix, matrix).block_until_ready()  # compiles
         product = fastest(lambda: multiply(matrix, matrix).block_until_ready())
         # Into memory that is already mapped, or page faults would be timed in place of the copy.
         copy = jax.jit(lambda _, source: source + 1, donate_argnums=0, keep_unused=True)

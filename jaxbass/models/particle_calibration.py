@@ -24,6 +24,8 @@ MOST_DRAWS, MOST_POOLED = 4_000_000, 20_000
 LARGEST_RHAT, CONVERGED_SHARE = 1.2, 0.95
 LONGER = 4
 NORMAL_DOF = 1e9
+# Multiplied, the likelihood has a spike for each draw of the surfaces, and more effort buys little.
+MULTIPLIED_DRAWS, MULTIPLIED_TRIES = 4, 2
 
 
 def calibrate(
@@ -46,8 +48,10 @@ def multiply(jobs: Sequence[Calibration], report: Report) -> list[Inference]:
         observed = root * whitener @ (job.model.components(job.sample).mean(0) - intercept)[..., None]
         transform = root * np.broadcast_to(np.eye(intercept.shape[1]), whitener.shape)
         likelihood = Likelihood(surfaces, transform, observed[..., 0], 0 * intercept, ones, NORMAL_DOF * ones)
-        likelihoods.append(runtime.single_precision(likelihood))
-    return [inference for inference, _ in sample_until_converged(likelihoods, jobs, report)]
+        likelihoods.append(
+            jax.tree.map(partial(thinned, most=MULTIPLIED_DRAWS), runtime.single_precision(likelihood))
+        )
+    return [inference for inference, _ in sample_until_converged(likelihoods, jobs, report, MULTIPLIED_TRIES)]
 
 
 def run_chains(jobs: Sequence[Calibration], report: Report, steps: int, detailed: bool) -> list[Inference]:

@@ -16,12 +16,12 @@ LARGEST_RHAT = 1.02
 
 
 def sample_until_converged(
-    likelihoods: Sequence[Likelihood], jobs: Sequence[Calibration], report: Report
+    likelihoods: Sequence[Likelihood], jobs: Sequence[Calibration], report: Report, tries: int | None = None
 ) -> list[tuple[Inference, float]]:
     """Each job's draws, with the misfit that they leave."""
     results: dict[int, tuple[Inference, float]] = {}
     waiting = list(range(len(jobs)))
-    for effort in range(len(EFFORTS)):
+    for effort in range(len(EFFORTS[:tries])):
         found = _sample([(likelihoods[i], jobs[i]) for i in waiting], effort, report)
         for i, populations in zip(waiting, found, strict=True):
             results[i] = _inference(populations), float(populations.misfit.mean())

@@ -247,7 +247,8 @@ def test_the_mean_function_jits_and_differentiates():
 def test_export_has_chains_then_draws(surface):
     posterior = surface.to_arviz(NEW[:4])["posterior"]
     assert posterior["mean"].dims == ("chain", "draw", "point")
-    np.testing.assert_array_equal(posterior["mean"][0], quick(X, Y, chains=1).predict(NEW[:4]))
+    # On a GPU a chain rounds differently alone and in a stack.
+    np.testing.assert_allclose(posterior["mean"][0], quick(X, Y, chains=1).predict(NEW[:4]), atol=1e-8)
 
 
 def test_sobol_indices_of_ishigamis_function():
