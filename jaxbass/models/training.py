@@ -6,7 +6,6 @@ from typing import Any
 
 from jaxbass import runtime
 from jaxbass.data.curves import CurveReduction
-from jaxbass.data.design import FEWEST_RUNS
 from jaxbass.data.limits import check_count
 from jaxbass.data.names import match_name
 from jaxbass.data.sample import FeatureGuide
@@ -18,6 +17,7 @@ from jaxbass.models.inputs import InputSpace
 from jaxbass.models.jobs import Options, Training, reporting
 
 METHODS = ("joint", "particle")
+FEWEST_RUNS = 5  # from three, 90% intervals held little over half the time
 
 
 def train(

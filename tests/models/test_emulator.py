@@ -206,6 +206,11 @@ def test_other_forward_models_calibrate_alike(study, sample, forward, tmp_path):
         assert jaxbass.load(tmp_path / "model").predict(TRUTH).equals(emulator.predict(TRUTH))
 
 
+def test_too_few_runs_are_refused(study):
+    with pytest.raises(InputError, match="Too few runs: there are 4"):
+        jaxbass.train(study.subset(study.design.index[:4]))
+
+
 def test_spectra_with_more_points_than_runs():
     rng, grid = np.random.default_rng(4), np.linspace(0, 1, 120)
     amounts = rng.random((41, 3))
