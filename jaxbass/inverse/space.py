@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.custom_batching import custom_vmap
-from jax.scipy.special import ndtri
+from jax.scipy.special import ndtr, ndtri
 
 WIDEST_SCORE = 6.0
 SCORES = np.linspace(-WIDEST_SCORE, WIDEST_SCORE, 1025)
@@ -18,7 +18,8 @@ class Space(NamedTuple):
     """Each unknown condition is a rising function of a normal score, and the scores are jointly normal.
 
     `quantiles` tabulates that function at `SCORES`. Where every prior is uniform it may hold just the two
-    ends, which for a categorical condition are 0 and its number of levels.
+    ends, which for a categorical condition are 0 and its number of levels. What numeric ends reach past
+    [0, 1] is mass on those bounds.
     """
 
     known: Any  # [condition]: 0 for the unknown ones
@@ -31,6 +32,8 @@ class Space(NamedTuple):
 
 
 def at_scores(space: Space, scores: Array) -> Array:
+    if space.quantiles.shape[1] == 2:
+        return at_ranks(space, ndtr(scores))[0]
     return _look_up(space.quantiles, space.discrete, scores)
 
 
@@ -42,7 +45,9 @@ def at_ranks(space: Space, ranks: Array) -> tuple[Array, Array]:
     low, high = space.quantiles[:, :1], space.quantiles[:, 1:]
     values = low + ranks * (high - low)
     levels = jnp.minimum(jnp.floor(values), high - 1)
-    return jnp.where(space.discrete[:, None], levels, values), jnp.zeros(ranks.shape[1], ranks.dtype)
+    return jnp.where(space.discrete[:, None], levels, jnp.clip(values, 0, 1)), jnp.zeros(
+        ranks.shape[1], ranks.dtype
+    )
 
 
 def with_known(space: Space, values: Array) -> Array:

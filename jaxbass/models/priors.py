@@ -63,9 +63,11 @@ def make_space(inputs: InputSpace, design: np.ndarray, beliefs: Beliefs, follow_
     """The prior on the unit scale. `design` is the training runs' encoded conditions.
 
     Where the analyst says nothing it is uniform on the range, or with `follow_design` resembles the runs.
+    Either way it has mass on a bound that runs repeat, or no interval could ever hold a sample made there.
     """
     known = np.zeros(len(inputs.names))
-    tables = np.empty((2, len(inputs.names), len(SCORES)))
+    tables = np.zeros((2, len(inputs.names), len(SCORES)))
+    ends = np.outer(inputs.level_counts, [0.0, 1.0])
     for i, name in enumerate(inputs.names):
         low, span, levels = inputs.low[i], inputs.high[i] - inputs.low[i], inputs.levels.get(name)
         if name in beliefs.known:
@@ -82,9 +84,13 @@ def make_space(inputs: InputSpace, design: np.ndarray, beliefs: Beliefs, follow_
             raise InputError(f"{name} is {low:g} in every run, so it cannot be inferred; give it as known.")
         if name in beliefs.prior or name in beliefs.bounds:
             quantiles = (stated_quantiles(name, beliefs) - low) / span
+            tables[:, i] = quantiles, np.log(RANK_STEPS / np.maximum(np.gradient(quantiles), 1e-300))
+        elif follow_design:
+            tables[0, i] = _design_quantiles(design[:, i])
         else:
-            quantiles = _design_quantiles(design[:, i]) if follow_design else RANKS
-        tables[:, i] = quantiles, np.log(RANK_STEPS / np.maximum(np.gradient(quantiles), 1e-300))
+            below, above = _bound_masses(design[:, i])
+            ends[i] = np.array([-below, 1 - below]) / (1 - below - above)
+            tables[0, i] = np.clip(ends[i, 0] + RANKS * np.ptp(ends[i]), 0, 1)
 
     free = np.array([name not in beliefs.known for name in inputs.names])
     stated = np.array([name in beliefs.prior or name in beliefs.bounds for name in inputs.names])
@@ -93,9 +99,7 @@ def make_space(inputs: InputSpace, design: np.ndarray, beliefs: Beliefs, follow_
     mean, covariance = _given_known(_correlation(design, tables[0], linked), known, tables[0], free)
     quantiles, log_density = tables[:, free]
     if not follow_design and not stated.any():
-        quantiles = log_density = np.column_stack([np.zeros(len(free)), np.maximum(inputs.level_counts, 1)])[
-            free
-        ]
+        quantiles = log_density = ends[free]
     floats = (np.float32(part) for part in (quantiles, log_density, mean, np.linalg.cholesky(covariance)))
     return Space(np.float32(known), np.eye(len(free), dtype=np.float32)[:, free], discrete[free], *floats)
 
@@ -104,12 +108,16 @@ def prior_draws(space: Space) -> np.ndarray:
     """[draw, unknown]: evenly spaced quantiles of each unknown condition's own prior."""
     ranks = (np.arange(PRIOR_DRAWS) + 0.5) / PRIOR_DRAWS
     if space.quantiles.shape[1] == 2:
-        values = ranks[:, None] * space.quantiles[:, 1]
-        return np.where(space.discrete, np.floor(values), values)
+        values = space.quantiles[:, 0] + ranks[:, None] * np.ptp(space.quantiles, axis=1)
+        return np.where(space.discrete, np.floor(values), np.clip(values, 0, 1))
     scores = space.mean + ndtri(ranks)[:, None] * np.linalg.norm(space.root, axis=1)
     return np.column_stack(
         [table[np.searchsorted(SCORES[:-1], at)] for table, at in zip(space.quantiles, scores.T, strict=True)]
     )
+
+
+def _bound_masses(values: np.ndarray) -> list[float]:
+    return [BOUND_SHARE * max(0, np.sum(values == bound) - 1) / (len(values) + 1) for bound in (0, 1)]
 
 
 def _design_quantiles(values: np.ndarray) -> np.ndarray:
@@ -118,7 +126,7 @@ def _design_quantiles(values: np.ndarray) -> np.ndarray:
     A new run like these would lie beyond a bound once in n + 1 times, and that is each tail's mass.
     """
     runs, grid = len(values), np.linspace(0, 1, 25)
-    atoms = [BOUND_SHARE * (np.sum(values == bound) - 1) / (runs + 1) for bound in (0, 1)]
+    atoms = _bound_masses(values)
     weights = 1 - BOUND_SHARE * ((values == 0) | (values == 1))
     smooth = ndtr((grid[:, None] - np.append(values, [-values, 2 - values])) / BANDWIDTH) @ np.tile(
         weights, 3

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from scipy.special import ndtri
 
+from jaxbass.inverse.space import at_ranks, at_scores
 from jaxbass.models.inputs import InputSpace
 from jaxbass.models.posterior import highest_density
 from jaxbass.models.priors import Beliefs, make_space, prior_draws
@@ -38,3 +40,13 @@ def test_the_prior_of_a_few_runs_reaches_as_far_as_a_new_run_does():
     runs = np.linspace(0.2, 0.8, 4)  # where four uniform draws on [0, 1] lie on average
     draws = prior_draws(space(*[(runs - 0.2) / 0.6] * 2))[:, 0] * 0.6 + 0.2
     assert np.mean((draws < 0.05) | (draws > 0.95)) >= 0.1
+
+
+def test_the_uniform_prior_holds_repeated_bounds_and_is_the_same_by_ranks_and_by_scores():
+    uniform = space(np.arange(60) % 2, SPREAD, follow_design=False)
+    draws = prior_draws(uniform)
+    assert highest_density(draws[:, 0], 0.9) == (0, 1)
+    assert np.mean(draws[:, 0] == 0) == pytest.approx(29 / 122, abs=0.001)
+    ranks = np.tile(np.float32((np.arange(len(draws)) + 0.5) / len(draws)), (2, 1))
+    np.testing.assert_allclose(at_ranks(uniform, ranks)[0].T, draws, atol=1e-5)
+    np.testing.assert_allclose(at_scores(uniform, ndtri(ranks)).T, draws, atol=1e-5)
