@@ -189,4 +189,5 @@ def single_precision(arrays: Any) -> Any:
 
 def as_key(data: Any) -> jax.Array:
     """Philox takes a third of the time of JAX's default generator on a CPU, and compiles faster."""
-    return jax.random.wrap_key_data(data, impl="philox4x32")
+    # XLA cannot lower Philox's wide multiplication inside `shard_map`.
+    return jax.random.wrap_key_data(data, impl="philox4x32" if len(devices()) == 1 else "threefry2x32")

@@ -31,7 +31,7 @@ def on_virtual_devices():
         with mock.patch.object(runtime, "_compile", side_effect=compile_for) as spy:
             spread = np.array([answer(0)])
         with mock.patch.object(runtime, "devices", return_value=tuple(jax.local_devices()[:1])):
-            alone = np.array([answer(seed) for seed in range(3)])
+            alone = np.array([answer(seed) for seed in range(8)])
         counts = sorted({len(call.args[-1]) for call in spy.call_args_list})
         found[case] = {"spread": spread.tolist(), "alone": alone.tolist(), "device_counts": counts}
     return found

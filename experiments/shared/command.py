@@ -21,7 +21,7 @@ SEEDS = 3
 _FULL = Source(reading={"conditions": CONDITIONS}, knobs={"runs": 76})
 _QUICK = Source(
     reading={"conditions": ["feed", "x1", "x3"], "features": ["area", "solidity"]},
-    knobs={"runs": 24, "particles": 40},
+    knobs={"runs": 32, "particles": 40},
 )
 
 

@@ -147,7 +147,7 @@ def test_progress_is_shown_only_when_asked(study, capsys):
         ({"seed": -1}, "seed must be"),
         ({"particles": [5, 0]}, "particles must be a whole number, 1 or more"),
         ({"particles": []}, "empty list"),
-        ({"iterations": 10}, "iterations is an option of method joint or particle, not of ridge"),
+        ({"iterations": 10}, "iterations is an option of method joint or particle or product, not of ridge"),
         ({"stpes": 10}, "no option 'stpes'. Did you mean 'steps'"),
         ({"method": "joint", "bounds": {"x9": (0, 1)}}, "no condition 'x9'"),
         ({"alter": lambda sample: sample[:0]}, "left none of run 'r00'"),
