@@ -20,6 +20,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 HOST_BATCH_BYTES = 2**30
+COMPILER_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # by default half of AVX-512 goes unused
+    # Items already have a core each. Splitting their small loops too only moves data between caches.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
 _chosen: contextvars.ContextVar[str | None] = contextvars.ContextVar("device", default=None)
 _in_worker = contextvars.ContextVar("in_worker", default=False)
 
@@ -149,7 +154,7 @@ def _compile(function: Callable[..., Any], static: tuple[Any, ...], on: tuple[An
         mesh, split = Mesh(np.array(on), ("items",)), PartitionSpec("items")
         spread = partial(jax.shard_map, mesh=mesh, in_specs=(split, PartitionSpec()), out_specs=split)
         over_stack = spread(over_stack, check_vma=False)
-    return jax.jit(lambda items, *shared: over_stack(items, shared))
+    return jax.jit(lambda items, *shared: over_stack(items, shared), compiler_options=COMPILER_OPTIONS)
 
 
 def map_leading(function: Callable[[Any], Any], items: Any) -> Any:

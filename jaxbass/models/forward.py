@@ -14,6 +14,7 @@ from jaxbass.models.shrinkage import best_strength, harmless_strength, variances
 from jaxbass.spline import marginal
 from jaxbass.spline.basis import Form, Terms, basis, form_of
 from jaxbass.spline.chain import Chain, Draws
+from jaxbass.spline.gram import gram_of
 from jaxbass.spline.marginal import Data
 from jaxbass.spline.prior import Prior, make_prior
 from jaxbass.spline.sampler import Schedule, join, new_chain, sample
@@ -197,7 +198,7 @@ def _predictive(form: Form, item: tuple[Data, Prior, Terms, Array, Array]) -> Sp
 
     def one(draw: Any) -> SplineForward:
         terms, active, log_g = draw
-        given = marginal.conditional(marginal.gram_of(terms, data, form), active, log_g, data, prior)
+        given = marginal.conditional(gram_of(terms, data, form), active, log_g, data, prior)
         dof = given.dof - len(data.y) + 1
         posterior = given.term_means, given.output_means, given.mean, given.root
         return SplineForward(terms, *posterior, 1 + 1 / given.total_weight, given.scatter / dof, dof)

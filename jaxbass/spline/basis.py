@@ -36,6 +36,11 @@ def is_edge(terms: Terms) -> Array:
     return terms.knot == (terms.sign < 0)
 
 
+def pick(rows: Array, index: Any) -> Array:
+    """`rows[index]` without the checks on the index, which would keep XLA from vectorising."""
+    return rows.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def basis(terms: Terms, x: Array, form: Form) -> Array:
     """Each term at each point: [..., point] from x as [input, point], in x's precision."""
     reach = jnp.where(terms.sign > 0, 1 - terms.knot, terms.knot)
@@ -45,9 +50,10 @@ def basis(terms: Terms, x: Array, form: Form) -> Array:
     slope, offset, floor = (part.astype(x.dtype)[..., None] for part in (slope, offset, floor))
     product = jnp.ones((), x.dtype)
     for k in range(terms.input.shape[-1]):
-        values = x.at[terms.input[..., k]].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        values = pick(x, terms.input[..., k])
         line = slope[..., k, :] * values + offset[..., k, :]
-        factor = jnp.maximum(line, floor[..., k, :]) ** form.degree
+        # One instruction, where `maximum` takes three to pass on a NaN from either side.
+        factor = jnp.where(line < floor[..., k, :], floor[..., k, :], line) ** form.degree
         if form.categorical:
             subset = terms.subset[..., k, None]
             factor = jnp.where(subset > 0, ((subset >> values.astype(jnp.int32)) & 1).astype(x.dtype), factor)

@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxbass.spline import marginal
 from jaxbass.spline.basis import Form, Terms
+from jaxbass.spline.gram import candidate_columns, gram_of
 from jaxbass.spline.marginal import Data
 from jaxbass.spline.prior import Prior, log_g_prior
 from jaxbass.spline.proposals import UNIFORMS_A_STEP, log_weight, nth_true, propose, running_total
@@ -39,7 +40,7 @@ class Info(NamedTuple):
 
 
 def init(position: Position, data: Data, form: Form) -> State:
-    return State(position, marginal.gram_of(position.terms, data, form))
+    return State(position, gram_of(position.terms, data, form))
 
 
 def step(
@@ -54,7 +55,10 @@ def step(
     block = propose(uniform[2:-slots].reshape(BLOCK, width), uniform[-slots:], terms, active, aim, prior)
 
     pool = jax.tree.map(lambda a, b: jnp.concatenate([a, b]), terms, block.candidates)
-    columns, support = marginal.products(pool, BLOCK, data, form)
+    weight = log_weight(pool, aim, prior)
+    could_enter = block.adds & (block.log_uniform < jnp.inf) & (weight[slots:] > -jnp.inf)
+    needed = jnp.append(active, could_enter)
+    columns, supported = candidate_columns(pool, needed, BLOCK, prior.min_support, data, form)
     gram = _with_candidates(state.gram, columns, slots)
     inner = marginal.centred(gram)
     root, projected = marginal.project(inner, active)
@@ -75,11 +79,9 @@ def step(
     )
 
     squares = jnp.diag(inner)[:-outputs]
-    supported = support >= prior.min_support
-    allowed = jnp.append(active, supported) & (squares > LEAST_SPREAD * jnp.diag(gram)[: len(squares)])
-    scoring = Scoring(
-        jnp.where(allowed, log_weight(pool, aim, prior), -jnp.inf), squares, log_g, dof, temperature
-    )
+    allowed = jnp.append(active, could_enter & supported)
+    allowed &= squares > LEAST_SPREAD * jnp.diag(gram)[: len(squares)]
+    scoring = Scoring(jnp.where(allowed, weight, -jnp.inf), squares, log_g, dof, temperature)
     whitener = marginal.inverse_root(scatter)
     start = Sweep(
         matrix=swept(inner, root, projected, outputs),

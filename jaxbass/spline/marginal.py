@@ -3,7 +3,6 @@
 A Gram matrix here is that of the weighted columns [terms, outputs, constant], in that order.
 """
 
-from math import gcd
 from typing import Any, NamedTuple
 
 import jax
@@ -13,11 +12,8 @@ from jax import Array
 from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
 
-from jaxbass.runtime import is_wide, pad, round_up
-from jaxbass.spline.basis import Form, Terms, basis
+from jaxbass.runtime import pad, round_up
 from jaxbass.spline.prior import Prior
-
-ROWS_A_TILE, ROWS_A_WIDE_TILE = 6000, 65536
 
 
 class Data(NamedTuple):
@@ -33,6 +29,8 @@ class Data(NamedTuple):
 def collapse(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Data:
     """Merge observations x [n, input], y [n, output] that share their inputs. The posterior is unchanged."""
     weights = np.ones(len(x)) if weights is None else weights
+    if len(np.unique(x.sum(1))) == len(x):  # no two rows are alike, and sorting them all would be slow
+        return padded(Data(x.T, y.T, weights, np.ones(len(x)), np.zeros((y.shape[1],) * 2)))
     keys = np.ascontiguousarray(x + 0.0).view(np.dtype((np.void, 8 * x.shape[1])))[:, 0]
     _, first, row, count = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     weight = np.bincount(row, weights)
@@ -47,41 +45,6 @@ def padded(data: Data) -> Data:
     size = round_up(rows, max(16, 2 ** (rows.bit_length() - 5)))
     x, y, weight, count = (pad(np.asarray(part, float), size, -1) for part in data[:4])
     return Data(x, y, weight, count, data.scatter)
-
-
-def products(terms: Terms, last: int, data: Data, form: Form) -> tuple[Array, Array]:
-    """The `last` terms' columns of the Gram matrix, and on how many observations each is non-zero.
-
-    The basis is rebuilt a tile of rows at a time: that stays in cache, and costs less than reading it back.
-    """
-    rows, most = len(data.weight), ROWS_A_WIDE_TILE if is_wide() else ROWS_A_TILE
-    tiles = gcd(rows, 2 ** (rows // most).bit_length())
-    slots, outputs = len(terms.input), len(data.y)
-    # Terms of all zeros are the constant; the outputs then take the place of all but the last.
-    terms = jax.tree.map(lambda field: jnp.pad(field, ((0, outputs + 1), (0, 0))), terms)
-
-    def add(total: tuple[Array, Array], tile: Any) -> tuple[tuple[Array, Array], None]:
-        x, y, weight, count = tile
-        values = basis(terms, x, form).at[slots:-1].set(y)
-        weighted = values[slots - last : slots].T * weight[:, None]
-        support = jnp.sum(jnp.where(weighted != 0, count[:, None], 0), axis=0)
-        return (total[0] + values @ weighted, total[1] + support), None
-
-    zeros = jnp.zeros((slots + outputs + 1, last)), jnp.zeros(last)
-    if tiles == 1:
-        return add(zeros, data[:4])[0]
-    # Two loops that share nothing, so that a lone chain can use a second core.
-    halves = [
-        jnp.moveaxis(part.reshape(*part.shape[:-1], 2, tiles // 2, -1), (-3, -2), (0, 1)) for part in data[:4]
-    ]
-    first, second = (jax.lax.scan(add, zeros, [part[half] for part in halves])[0] for half in (0, 1))
-    return jax.tree.map(jnp.add, first, second)
-
-
-def gram_of(terms: Terms, data: Data, form: Form) -> Array:
-    slots, fixed = len(terms.input), jnp.vstack([data.y, jnp.ones_like(data.weight)])
-    columns = products(terms, slots, data, form)[0]
-    return jnp.hstack([columns, jnp.vstack([columns[slots:].T, fixed * data.weight @ fixed.T])])
 
 
 def centred(gram: Array) -> Array:
