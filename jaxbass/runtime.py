@@ -120,7 +120,7 @@ def in_batches(work: Callable[[Any], Any], items: Sequence[Any], bytes_each: flo
 
     def run(members: list[int], size: int) -> list[Any]:
         filled = members + members[-1:] * (size - len(members))
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *(items[i] for i in filled))
+        stacked = stack([items[i] for i in filled])
         leaves, structure = jax.tree.flatten(jax.device_get(work(stacked)))
         return [jax.tree.unflatten(structure, [leaf[row] for leaf in leaves]) for row in range(len(members))]
 
@@ -138,6 +138,13 @@ def in_batches(work: Callable[[Any], Any], items: Sequence[Any], bytes_each: flo
             part = members[start : start + size]
             results.update(zip(part, run(part, size), strict=True))
     return [results[i] for i in range(len(items))]
+
+
+def stack(items: Sequence[Any]) -> Any:
+    """Pytrees of one shape as one, with a new first axis. A lone item is not copied."""
+    if len(items) == 1:
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[None], items[0])
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *items)
 
 
 def stacked(function: Callable[..., Any], *static: Any) -> Callable[..., Any]:

@@ -82,4 +82,4 @@ def _fit_with(fit: Callable[[Runs], Any], runs: Runs) -> Any:
             raise InputError(
                 "The forward model needs a finite mean, a factor of 1 or more, and a full-rank covariance."
             )
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *draws)
+        return runtime.stack(draws)

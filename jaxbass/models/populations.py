@@ -50,7 +50,7 @@ def _sample(cases: Sequence[tuple[Likelihood, Calibration]], effort: int, report
     width = max(leaf.shape[1] for leaf in jax.tree.leaves(tasks[0].likelihood) if leaf.ndim > 1)
     done = runtime.in_batches(run, tasks, 40 * size * width * len(tasks[0].likelihood.dof))
     groups = (done[i : i + POPULATIONS] for i in range(0, len(done), POPULATIONS))
-    return [jax.tree.map(lambda *leaves: np.stack(leaves), *group) for group in groups]
+    return [runtime.stack(group) for group in groups]
 
 
 def _inference(populations: Population) -> Inference:

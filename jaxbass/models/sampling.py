@@ -88,11 +88,7 @@ def _chains(sampling: Sampling) -> Iterator[Chain]:
     aim: Any = np.zeros((len(settings.temperatures), inputs + 1))
     aim[:, np.append(np.flatnonzero(varies), -1)] = first_aim(varies.sum(), len(prior.log_layout) - 1)
 
-    data = collapse(x, sampling.scores, weights / weights.mean())
-    rows = round_up(len(data.weight), ROWS_STEP)
-    data = data._replace(
-        **{name: pad(getattr(data, name), rows, -1) for name in ("x", "y", "weight", "count")}
-    )
+    data = collapse(x, sampling.scores, weights / weights.mean(), ROWS_STEP)
     data = data._replace(x=pad(data.x, inputs))
     latents = [slice(None)] if settings.shared else [slice(i, i + 1) for i in range(len(data.y))]
     for part, own in enumerate(latents):

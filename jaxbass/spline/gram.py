@@ -18,7 +18,7 @@ from jaxbass.spline.proposals import nth_true, running_total
 ROWS_A_TILE, ROWS_A_WIDE_TILE = 1024, 65536
 FEWEST_ROWS_TO_PACK = 1100
 # A packed product is compiled for a few heights: these shares of the slots, and the most that it can need.
-PACKED_SHARES = (0.72, 0.88, 1.03, 1.2)
+PACKED_SHARES = (0.48, 0.58, 0.69, 0.79, 0.92, 1.15)
 HEIGHT_STEP = 5  # the rows of XLA's float64 kernel
 
 

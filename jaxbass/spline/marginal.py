@@ -26,23 +26,23 @@ class Data(NamedTuple):
     scatter: Any  # [output, output]: about the rows' means
 
 
-def collapse(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> Data:
+def collapse(x: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None, step: int = 16) -> Data:
     """Merge observations x [n, input], y [n, output] that share their inputs. The posterior is unchanged."""
     weights = np.ones(len(x)) if weights is None else weights
     if len(np.unique(x.sum(1))) == len(x):  # no two rows are alike, and sorting them all would be slow
-        return padded(Data(x.T, y.T, weights, np.ones(len(x)), np.zeros((y.shape[1],) * 2)))
+        return padded(Data(x.T, y.T, weights, np.ones(len(x)), np.zeros((y.shape[1],) * 2)), step)
     keys = np.ascontiguousarray(x + 0.0).view(np.dtype((np.void, 8 * x.shape[1])))[:, 0]
     _, first, row, count = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
     weight = np.bincount(row, weights)
     means = np.array([np.bincount(row, weights * column) for column in y.T]) / weight
     residual = y - means.T[row]
-    return padded(Data(x[first].T, means, weight, count, residual.T @ (weights[:, None] * residual)))
+    return padded(Data(x[first].T, means, weight, count, residual.T @ (weights[:, None] * residual)), step)
 
 
-def padded(data: Data) -> Data:
-    """Rows padded to one of a few sizes, so that similar problems share a compilation."""
+def padded(data: Data, step: int = 16) -> Data:
+    """Rows padded to one of a few multiples of `step`, so that similar problems share a compilation."""
     rows = len(data.weight)
-    size = round_up(rows, max(16, 2 ** (rows.bit_length() - 5)))
+    size = round_up(rows, max(step, 2 ** (rows.bit_length() - 5)))
     x, y, weight, count = (pad(np.asarray(part, float), size, -1) for part in data[:4])
     return Data(x, y, weight, count, data.scatter)
 

@@ -17,6 +17,7 @@ from jaxbass.spline.prior import Prior
 from jaxbass.spline.proposals import first_aim
 
 FIRST_SLOTS = 32
+MANY_ROWS = 10_000  # they support more terms, and beside their pass an idle slot costs next to nothing
 STOPS_A_CHUNK = 32
 BLOCKS_A_CHUNK = 64
 
@@ -56,7 +57,8 @@ def new_chain(
     if start is None:
         start = Terms(*(np.zeros((0, factors), kind) for kind in (np.int32, np.int32, float, np.int32)))
     count = len(start.input)
-    slots = FIRST_SLOTS * 2 ** (count // (FIRST_SLOTS * 3 // 4)).bit_length()
+    first = FIRST_SLOTS if len(data.weight) < MANY_ROWS else FIRST_SLOTS * 3 // 2
+    slots = first * 2 ** (count // (first * 3 // 4)).bit_length()
     log_g = np.log(prior.g_scale / prior.g_shape)
     position = Position(start, np.ones(count, bool), log_g, first_aim(len(prior.levels), factors))
     replicas = jax.tree.map(lambda leaf: np.stack([leaf] * len(temperatures)), position)
