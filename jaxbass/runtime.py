@@ -20,10 +20,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 HOST_BATCH_BYTES = 2**30
-COMPILER_OPTIONS = {
+CPU_COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # by default half of AVX-512 goes unused
     # Items already have a core each. Splitting their small loops too only moves data between caches.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # The older code generator, while JAX has it: a third quicker to compile, and as quick to run.
+    **({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}),
 }
 _chosen: contextvars.ContextVar[str | None] = contextvars.ContextVar("device", default=None)
 _in_worker = contextvars.ContextVar("in_worker", default=False)
@@ -161,7 +163,8 @@ def _compile(function: Callable[..., Any], static: tuple[Any, ...], on: tuple[An
         mesh, split = Mesh(np.array(on), ("items",)), PartitionSpec("items")
         spread = partial(jax.shard_map, mesh=mesh, in_specs=(split, PartitionSpec()), out_specs=split)
         over_stack = spread(over_stack, check_vma=False)
-    return jax.jit(lambda items, *shared: over_stack(items, shared), compiler_options=COMPILER_OPTIONS)
+    options = CPU_COMPILER_OPTIONS if on[0].platform == "cpu" else None
+    return jax.jit(lambda items, *shared: over_stack(items, shared), compiler_options=options)
 
 
 def map_leading(function: Callable[[Any], Any], items: Any) -> Any:
