@@ -17,6 +17,7 @@ from benchmarks.table import Row
 from benchmarks.timing import fastest, first_and_warm, first_call, run_python
 
 FITS = ((500, 20, 8), (5000, 10, 4), (50_000, 8, 4))  # n, the target speed-up, seeds
+PROCESS_ROUNDS = 5
 MAKE_DATA = (
     "import numpy as np; from benchmarks.functions import friedman; rng = np.random.default_rng(0); "
     "x = rng.random((500, 10)); y = friedman(x) + rng.normal(size=500); "
@@ -93,13 +94,16 @@ def process(setting: Setting) -> Iterator[Row]:
     """Both packages fit at their defaults, which for jaxbass means several chains."""
     ours = ["-c", MAKE_DATA + "import jaxbass; jaxbass.enable_compilation_cache(); jaxbass.fit(x, y)"]
     theirs = ["-c", MAKE_DATA + "import pyBASS; pyBASS.bass(x, y, verbose=False)"]
+    row = Row("a process that imports and fits n = 500 at the defaults", speedup=1)
+    row.note = f"warm: from a compilation cache; medians of {PROCESS_ROUNDS} rounds"
+    threads = rivals.thread_counts() if setting.has("pyBASS") else []
     with tempfile.TemporaryDirectory() as cache:
-        first, second = (run_python(ours, JAX_COMPILATION_CACHE_DIR=cache)[0] for _ in range(2))
-    row = Row("a process that imports and fits n = 500 at the defaults", first, second, speedup=1)
-    row.note = "warm: the second time, from a compilation cache"
-    if setting.has("pyBASS"):
-        run_python(["-c", "import pyBASS"])
-        row.rival = min(run_python(theirs, OPENBLAS_NUM_THREADS=each)[0] for each in rivals.thread_counts())
+        calls = [partial(run_python, ours, JAX_COMPILATION_CACHE_DIR=cache)]
+        calls += [partial(run_python, theirs, OPENBLAS_NUM_THREADS=each) for each in threads]
+        row.first = calls[0]()[0]
+        rounds = [[call()[0] for call in calls] for _ in range(setting.size(PROCESS_ROUNDS, 1))]
+    row.warm, *theirs_took = np.median(rounds, axis=0)
+    row.rival = min(theirs_took, default=None)
     yield row
 
 

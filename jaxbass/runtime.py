@@ -15,6 +15,7 @@ from jax.sharding import Mesh, PartitionSpec
 from threadpoolctl import ThreadpoolController
 
 from jaxbass.errors import InputError
+from jaxbass.traces import recalled
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -163,6 +164,8 @@ def _compile(function: Callable[..., Any], static: tuple[Any, ...], on: tuple[An
         mesh, split = Mesh(np.array(on), ("items",)), PartitionSpec("items")
         spread = partial(jax.shard_map, mesh=mesh, in_specs=(split, PartitionSpec()), out_specs=split)
         over_stack = spread(over_stack, check_vma=False)
+    elif on[0].platform == "cpu":
+        over_stack = partial(recalled, repr((function.__module__, function.__name__, static)), over_stack)
     options = CPU_COMPILER_OPTIONS if on[0].platform == "cpu" else None
     return jax.jit(lambda items, *shared: over_stack(items, shared), compiler_options=options)
 

@@ -4,20 +4,22 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from scipy import stats
+import scipy  # its submodules load on first use, and stats takes half a second
 
 from jaxbass.data.names import Names
 from jaxbass.errors import InputError
 
 # Each family's parameters, and the distribution that they give, or False where they give none.
 _DISTRIBUTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
-    "normal": ("MEAN:SD", lambda mean, sd: sd > 0 and stats.norm(mean, sd)),
-    "uniform": ("LOW:HIGH", lambda low, high: low < high and stats.uniform(low, high - low)),
-    "loguniform": ("LOW:HIGH", lambda low, high: 0 < low < high and stats.loguniform(low, high)),
+    "normal": ("MEAN:SD", lambda mean, sd: sd > 0 and scipy.stats.norm(mean, sd)),
+    "uniform": ("LOW:HIGH", lambda low, high: low < high and scipy.stats.uniform(low, high - low)),
+    "loguniform": ("LOW:HIGH", lambda low, high: 0 < low < high and scipy.stats.loguniform(low, high)),
     "triangular": (
         "LOW:MODE:HIGH",
         lambda low, mode, high: (
-            low <= mode <= high and low < high and stats.triang((mode - low) / (high - low), low, high - low)
+            low <= mode <= high
+            and low < high
+            and scipy.stats.triang((mode - low) / (high - low), low, high - low)
         ),
     ),
 }

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
-from scipy.optimize import minimize
 
 from jaxbass.models.forward import Runs
 from jaxbass.spline.marginal import inverse_root
@@ -36,7 +36,7 @@ def fit_gaussian_process(runs: Runs) -> GaussianProcess:
     """With the kernel's scales at their posterior mode."""
     arrays = runs.x, runs.y, runs.weights, runs.levels > 0
     start = np.zeros(3 * len(runs.levels))
-    best = minimize(
+    best = scipy.optimize.minimize(
         lambda flat: jax.device_get(_loss_and_slope(flat, *arrays)), start, jac=True, method="L-BFGS-B"
     )
     return _condition(best.x, *arrays)

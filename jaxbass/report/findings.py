@@ -1,7 +1,7 @@
 """An evaluation in plain words."""
 
 import pandas as pd
-from scipy.stats import binom
+import scipy
 
 from jaxbass.data.names import listing
 from jaxbass.evaluation.result import Evaluation
@@ -75,7 +75,7 @@ def _told(metrics: pd.DataFrame) -> list[str]:
 
 
 def _narrow_intervals(method: str, metrics: pd.DataFrame, level: float, runs: int) -> list[str]:
-    chance = binom.cdf((metrics["coverage"] * runs).round(), runs, level)
+    chance = scipy.stats.binom.cdf((metrics["coverage"] * runs).round(), runs, level)
     narrow = [
         f"{r.condition} ({r.coverage:.0%})" for r in metrics[chance < CHANCE_OF_FALSE_ALARM].itertuples()
     ]
