@@ -2,15 +2,19 @@
 
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from scipy.linalg import eigh
 from scipy.special import ndtr, ndtri
 
+from jaxbass import runtime
 from jaxbass.data.ragged import Ragged
 
 SCORE_KNOTS = 41
 LARGEST_SCORE = 3.2
 PARTICLES_FOR_QUANTILES = 16384
+VALUES_A_TILE = 2**17
 
 
 class NormalScores(NamedTuple):
@@ -33,10 +37,17 @@ class NormalScores(NamedTuple):
         return cls(knots, ndtri(np.array(middle) / count))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        result = np.empty(values.shape[::-1], np.float32)
-        for feature, column in enumerate(values.T):
-            result[feature] = np.interp(column, self.knots[feature], self.scores[feature])
-        return result.T
+        """On the device: every fold scores all its particles, and `np.interp` takes ten times as long."""
+        rows = max(1, VALUES_A_TILE // values.shape[1])
+        *tiles, last = np.split(np.asarray(values, float), range(rows, len(values), rows))
+        rises, gaps = np.diff(self.scores), np.diff(self.knots)
+        ramps = self.knots[:, :-1], rises / np.where(gaps > 0, gaps, 1), rises, self.scores[:, :1]
+        with runtime.using():
+            compiled = runtime.stacked(_sum_of_ramps)
+            scored = runtime.in_batches(
+                lambda stack: compiled(stack, *ramps), [*tiles, runtime.pad(last, rows)], 24 * VALUES_A_TILE
+            )
+        return np.hstack(scored)[:, : len(values)].T
 
     def invert(self, scores: np.ndarray) -> np.ndarray:
         return np.column_stack(
@@ -49,6 +60,14 @@ class NormalScores(NamedTuple):
         reach = np.maximum(high - median, median - low)
         reach = np.where(reach > 0, 2 * reach, np.inf)
         return np.any((values > median + reach) | (values < median - reach), axis=1)
+
+
+def _sum_of_ramps(values: Array, starts: Array, slopes: Array, rises: Array, total: Array) -> Array:
+    """[feature, row] from values [row, feature]. With no search and no lookup, this is one fused loop."""
+    for start, slope, rise in zip(*(part.T[..., None] for part in (starts, slopes, rises)), strict=True):
+        line = (values.T - start) * slope
+        total += jnp.where(line < 0, 0, jnp.where(line > rise, rise, line))
+    return total.astype(jnp.float32)
 
 
 class StandardScores(NamedTuple):

@@ -28,7 +28,10 @@ def run_tasks(plan: Plan, tasks: Sequence[Task], device: str | None) -> Finished
         name = runtime.describe_device()
     for (method, conditions, _), alike in groupby(tasks, lambda task: _kind(plan, task)):
         if method in BASELINES or not set(conditions) & set(plan.unknown):
-            yield from ((task, _run_directly(plan, task)) for task in alike)
+            for task in alike:
+                with runtime.using(device):
+                    result = _run_directly(plan, task)
+                yield task, result
             continue
         for batch in _batches(list(alike), size):
             with runtime.using(device):
