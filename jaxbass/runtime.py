@@ -195,8 +195,6 @@ def pad(array: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
 
 def key_data(seed: int, *path: int) -> np.ndarray:
     """A random key, as plain data, for one stream of a seed."""
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
     return np.random.SeedSequence(seed, spawn_key=path).generate_state(2)
 
 

@@ -1,4 +1,7 @@
-"""The coordinates that the joint method sees particles in: scored, decorrelated, and rid of wild ones."""
+"""The coordinates that the joint method sees particles in: scored, decorrelated, and rid of wild ones.
+
+Folds are prepared on threads: `np.dot` lets the others run, where `@` with a small result does not.
+"""
 
 from typing import NamedTuple
 
@@ -61,10 +64,10 @@ class Frame(NamedTuple):
         distinct = _distinct(mixed, 1e-4)
         axes = mixing[:, distinct] @ principal_axes_of(mixed[:, distinct], MOST_AXES)[0]
         within = within @ axes
-        covariance = within.T @ within / (len(within) - len(runs.counts))
+        covariance = np.dot(within.T, within) / (len(within) - len(runs.counts))
         axes = axes @ np.linalg.inv(np.linalg.cholesky(covariance + RIDGE * np.eye(len(covariance)))).T
         projected = total @ axes
-        loadings = np.linalg.solve(projected.T @ projected, projected.T @ total)
+        loadings = np.linalg.solve(np.dot(projected.T, projected), np.dot(projected.T, total))
         return cls(scores, centre, axes, loadings, size)
 
     def __call__(self, runs: Ragged) -> tuple[Ragged, np.ndarray]:
@@ -95,9 +98,9 @@ def _distinct(columns: np.ndarray, tolerance: float) -> np.ndarray:
     varying = np.flatnonzero(norms > 1e-7 * np.sqrt(len(columns)))
     if not len(varying):
         raise InputError("No feature varies in the training runs, so there is nothing to learn from.")
-    unit = centred[:, varying] / norms[varying]
+    unit = (centred[:, varying] / norms[varying]).T
     repeats = [
-        np.tril(np.abs(unit[:, start : start + 512].T @ unit) > 1 - tolerance, start - 1).any(1)
+        np.tril(np.abs(np.dot(unit[start : start + 512], unit.T)) > 1 - tolerance, start - 1).any(1)
         for start in range(0, len(varying), 512)
     ]
     return varying[~np.concatenate(repeats)]

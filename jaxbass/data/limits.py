@@ -1,6 +1,7 @@
 """The largest input that jaxbass takes. docs/data.md states the same figures."""
 
 from numbers import Integral
+from typing import Any
 
 from jaxbass.errors import InputError
 
@@ -29,7 +30,9 @@ def enforce_shape(rows: int, columns: int, where: object) -> None:
     enforce("cells", rows * columns, where)
 
 
-def check_count(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+def check_count(name: str, value: Any, least: int, most: int | None = None) -> int:
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_whole or value < least or (most is not None and value > most):
+        allowed = f", {least} or more" if most is None else f" from {least} to {most}"
+        raise InputError(f"{name} must be a whole number{allowed}, not {value!r}.")
     return int(value)

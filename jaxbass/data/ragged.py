@@ -39,7 +39,8 @@ class Ragged(NamedTuple):
         return (self.sums().T / self.counts).T
 
     def offsets(self, means: np.ndarray) -> np.ndarray:
-        spread = self.each_row(means.astype(self.values.dtype))
+        # Unlike `repeat`, `take` lets other threads run.
+        spread = means.astype(self.values.dtype).take(self.each_row(np.arange(len(means))), axis=0)
         return np.subtract(self.values, spread, out=spread)
 
     def products(self) -> np.ndarray:

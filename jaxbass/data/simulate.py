@@ -1,7 +1,5 @@
 """A simulated study at the scale of the paper's, for the demo, the tests and the experiments."""
 
-from numbers import Integral
-
 import numpy as np
 import pandas as pd
 
@@ -80,8 +78,7 @@ def _checked(
     whole = [("seed", seed, 0), ("surfaces", surfaces, 0), ("runs", runs, 3), ("particles", ends[0], 1)]
     whole += [("the most particles", ends[-1], ends[0]), ("levels", 2 if levels is None else levels, 2)]
     for name, value, least in whole:
-        if not isinstance(value, Integral) or value < least:
-            raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+        check_count(name, value, least)
     if not 0 <= run_effect <= 100:
         raise InputError(f"run_effect must be from 0 to 100, not {run_effect!r}.")
     enforce("runs", runs, "The simulated study")

@@ -107,7 +107,7 @@ def principal_axes(covariance: np.ndarray, most: int) -> tuple[np.ndarray, np.nd
 def principal_axes_of(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The same from centred rows, which is quicker where they are fewer than the columns."""
     if len(rows) >= rows.shape[1]:
-        return principal_axes(rows.T @ rows / len(rows), most)
+        return principal_axes(np.dot(rows.T, rows) / len(rows), most)
     mixtures, variances = principal_axes(rows @ rows.T / len(rows), most)
     return _leading(rows.T @ mixtures / np.sqrt(len(rows) * variances), variances)
 

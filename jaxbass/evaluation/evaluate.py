@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from jaxbass.data.design import FEWEST_RUNS
 from jaxbass.data.features import as_list
 from jaxbass.data.limits import check_count
 from jaxbass.data.names import listing, match_name
@@ -17,13 +18,14 @@ from jaxbass.errors import InputError
 from jaxbass.evaluation.checkpoint import Checkpoint
 from jaxbass.evaluation.cluster import run_on_cluster
 from jaxbass.evaluation.folds import Groups, gaps_in_training, group_runs, make_folds
-from jaxbass.evaluation.methods import options_by_method
+from jaxbass.evaluation.methods import BASELINES, options_by_method
 from jaxbass.evaluation.plan import Alter, Plan, Task, held_out_samples
 from jaxbass.evaluation.result import Evaluation
 from jaxbass.evaluation.running import run_tasks
 from jaxbass.evaluation.slurm import Slurm
 from jaxbass.evaluation.tables import FoldResult, tabulate
 from jaxbass.models.posterior import check_level
+from jaxbass.models.training import FEWEST_TRAINING_RUNS
 
 
 def evaluate(
@@ -74,8 +76,9 @@ def evaluate(
     by = None if by is None else match_name(by, study.conditions, "condition")
     given = _given(study, known, by)
     group_of = group_runs(study.design, groups, study.left_out)
-    splits = make_folds(study.design, group_of, by, folds, seed)
     by_method = options_by_method(method, options)
+    fewest = FEWEST_RUNS if set(by_method) <= set(BASELINES) else FEWEST_TRAINING_RUNS
+    splits = make_folds(study.design, group_of, by, folds, seed, fewest)
     plan = Plan(study, held_out_samples(study, alter), by_method, given, _cuts(particles), level, seed)
 
     plan.check_beliefs()

@@ -57,7 +57,12 @@ def _labels(runs: pd.Series, groups: Mapping[str, Hashable] | pd.Series) -> pd.S
 
 
 def make_folds(
-    design: pd.DataFrame, groups: pd.Series, by: str | None, count: int | None, seed: int
+    design: pd.DataFrame,
+    groups: pd.Series,
+    by: str | None,
+    count: int | None,
+    seed: int,
+    fewest: int = FEWEST_RUNS,
 ) -> list[Fold]:
     """One fold a group, or `count` folds of whole groups; with `by`, that within each of its levels."""
     if count is not None and count > groups.nunique():
@@ -67,11 +72,11 @@ def make_folds(
         labels = members if count is None else members.map(_deal(members, count, seed))
         for label in labels.unique():
             fold = Fold(tuple(labels.index[labels == label]), tuple(labels.index[labels != label]))
-            if len(fold.training) < FEWEST_RUNS:
+            if len(fold.training) < fewest:
                 where = "the study" if by is None else f"{by} = {level}"
                 raise InputError(
                     f"Too few runs: {where} has {len(members)}, and holding out {len(fold.held_out)} "
-                    f"leaves {len(fold.training)} to train on; at least {FEWEST_RUNS} are needed."
+                    f"leaves {len(fold.training)} to train on; at least {fewest} are needed."
                 )
             folds.append(fold)
     return folds

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,7 +10,6 @@ import numpy as np
 
 from jaxbass import runtime
 from jaxbass.data.names import match_name
-from jaxbass.data.ragged import Ragged
 from jaxbass.errors import InputError
 from jaxbass.models import forward as forwards
 from jaxbass.models.forward import Runs
@@ -40,14 +40,11 @@ class JointModel:
 
 
 def train(jobs: Sequence[Training], options: Options, report: Report) -> list[JointModel]:
-    def summarise(job: Training) -> tuple[Summariser, Runs]:
-        runs = Runs(job.x, np.zeros(0), np.zeros(0), job.levels, job.seed)
-        return Summariser.fit(Ragged.of(job.particles), runs, options.components, job.size)
-
-    summarisers, tables = zip(*runtime.in_threads(summarise, jobs), strict=True)
     kind: Any = options.forward or "bass"
     if not callable(kind):
         kind = match_name(kind, ["bass", "linear", "gp"], "forward model")
+    summarise = partial(Summariser.fit, components=options.components)
+    summarisers, tables = zip(*runtime.in_threads(summarise, jobs), strict=True)
     if kind == "bass":
         fitted = forwards.fit_splines(tables, options.iterations, options.chains, report)
         return [

@@ -17,6 +17,7 @@ from jaxbass.models.jobs import Options, Report, Training
 from jaxbass.spline.basis import Form
 from jaxbass.spline.chain import Draws
 from jaxbass.spline.marginal import Data, padded
+from jaxbass.spline.predict import Splines
 from jaxbass.spline.prior import make_prior
 from jaxbass.spline.sampler import Schedule, join, new_chain, sample
 
@@ -53,21 +54,10 @@ class ParticleModel:
 
     def whitened(self, width: int, shifted: Sequence[tuple[np.ndarray, np.ndarray]]) -> Whitened:
         """All components' terms in `width` slots, with measurement errors added to the noise."""
-
-        def side_by_side(*fields: np.ndarray) -> np.ndarray:
-            return np.concatenate(fields, 1)
-
-        own = np.eye(len(self.parts))
-        spread = [
-            part._replace(coefficients=part.coefficients * row)
-            for part, row in zip(self.parts, own, strict=True)
-        ]
-        draws = jax.tree.map(side_by_side, *(part._replace(log_g=None) for part in spread))
-        order = np.arange(len(draws.active))[:, None], np.argsort(~draws.active, 1, kind="stable")[:, :width]
         terms, coefficients = jax.tree.map(
-            lambda field: runtime.pad(field[order], width, 1), (draws.terms, draws.coefficients)
+            lambda field: runtime.pad(field[:, :width], width, 1), Splines.of(self.parts).merged()
         )
-        noise = draws.noise * own
+        noise = np.hstack([part.noise for part in self.parts]) * np.eye(len(self.parts))
         for up, down in shifted:
             shift = (self.components(up) - self.components(down)).mean(0) / 2
             noise = noise + np.outer(shift, shift)
@@ -75,7 +65,8 @@ class ParticleModel:
         surfaces = Surfaces(
             terms if terms.subset.any() else terms._replace(subset=None), whitener @ coefficients.mT
         )
-        return Whitened(runtime.single_precision(surfaces), draws.intercept, whitener)
+        intercept = np.hstack([part.intercept for part in self.parts])
+        return Whitened(runtime.single_precision(surfaces), intercept, whitener)
 
 
 def train(jobs: Sequence[Training], options: Options, report: Report) -> list[ParticleModel]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxbass.data.limits import check_count
 from jaxbass.data.names import match_name
 from jaxbass.errors import InputError
 from jaxbass.spline.prior import Prior, make_prior
@@ -48,11 +49,9 @@ def full_prior(levels: np.ndarray, rows: int, options: Mapping[str, Any]) -> Pri
 
 
 def whole(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
+    """`check_count`, which here also takes such as 1e5."""
     is_whole = isinstance(value, numbers.Real) and float(value).is_integer()
-    if not is_whole or value < least or (most is not None and value > most):
-        allowed = f", {least} or more" if most is None else f" from {least} to {most}"
-        raise InputError(f"{name} must be a whole number{allowed}, not {value!r}.")
-    return int(value)
+    return check_count(name, int(value) if is_whole else value, least, most)
 
 
 def read_temperatures(temperatures: Any) -> list[float]:

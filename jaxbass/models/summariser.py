@@ -14,6 +14,7 @@ from jaxbass.data.resampling import Reserve, SamplingModel
 from jaxbass.data.summaries import Moments, Summaries
 from jaxbass.errors import InputError
 from jaxbass.models.forward import Runs, linear_noise
+from jaxbass.models.jobs import Training
 
 LARGEST_SAMPLING_SHARE = 0.9
 
@@ -31,10 +32,9 @@ class Summariser:
     remainders: np.ndarray  # [run, 3]: what a new run's would be, for one row a run
 
     @classmethod
-    def fit(
-        cls, particles: Ragged, runs: Runs, components: int | None, size: int | None
-    ) -> tuple["Summariser", Runs]:
-        """Also `runs`, with its summaries and weights filled in."""
+    def fit(cls, job: Training, components: int | None) -> tuple["Summariser", Runs]:
+        """Also the training runs, summarised."""
+        particles, size = Ragged.of(job.particles), job.size
         many = np.median(particles.counts) >= 2
         if size is not None and not many:
             raise InputError("size needs several particles a run, and most of these runs have one.")
@@ -44,9 +44,9 @@ class Summariser:
         if many:
             summaries = Summaries.of_particles(moments, counts, components)
         else:
-            summaries = Summaries.of_rows(moments, runs.x, components)
+            summaries = Summaries.of_rows(moments, job.x, components)
         y = summaries(moments)
-        runs = runs._replace(y=y - y.mean(0), weights=np.ones(len(y)))
+        runs = Runs(job.x, y - y.mean(0), np.ones(len(y)), job.levels, job.seed)
         reserve, remainders = None, summaries.remainders(moments)
         if many:
             reserve = Reserve.of(

@@ -88,7 +88,7 @@ class Surface(Saveable):
         """
         x, chosen = self.inputs.encode(X), self._chosen(draws)
         added = Noise.of(self.parts, self.outputs, chosen, noise, noise if dropped is None else dropped)
-        spreads, rng = self._spreads(weights, len(x)), np.random.default_rng(runtime.key_data(seed))
+        spreads, rng = self._spreads(weights, len(x)), _generator(seed)
         return self._shaped(added.add_to(self._means(x, chosen, device), spreads, rng))
 
     def summary(
@@ -97,7 +97,7 @@ class Surface(Saveable):
         """`predict`'s mean and highest-density interval, a row a point (and output), in bounded memory."""
         x, chosen = self.inputs.encode(X), self._chosen(None)
         added = Noise.of(self.parts, self.outputs, chosen, noise, noise)
-        spreads, rng = self._spreads(weights, len(x)), np.random.default_rng(runtime.key_data(seed))
+        spreads, rng = self._spreads(weights, len(x)), _generator(seed)
         step, tables = max(1, VALUES_AT_ONCE // len(chosen) // len(self.outputs.names)), []
         for start in range(0, max(1, len(x)), step):
             means = self._means(x[start : start + step], chosen)
@@ -225,3 +225,7 @@ class Surface(Saveable):
             return predict(
                 self._splines.take(chosen), x, self.form, self.outputs.centre, self.outputs.loadings
             )
+
+
+def _generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(runtime.key_data(whole(seed, "seed", least=0)))

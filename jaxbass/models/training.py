@@ -17,7 +17,7 @@ from jaxbass.models.inputs import InputSpace
 from jaxbass.models.jobs import Options, Training, reporting
 
 METHODS = ("joint", "particle")
-FEWEST_RUNS = 5  # from three, 90% intervals held little over half the time
+FEWEST_TRAINING_RUNS = 5  # from three, 90% intervals held little over half the time
 
 
 def train(
@@ -78,8 +78,10 @@ def train_many(
         study = studies[i]
         if not isinstance(study, Study):
             raise InputError(f"train takes a Study, not a {type(study).__name__}.")
-        if len(study.design) < FEWEST_RUNS:
-            raise InputError(f"Too few runs: there are {len(study.design)}, and {FEWEST_RUNS} are needed.")
+        if len(study.design) < FEWEST_TRAINING_RUNS:
+            raise InputError(
+                f"Too few runs: there are {len(study.design)}, and {FEWEST_TRAINING_RUNS} are needed."
+            )
         inputs, curves = InputSpace.of(study.design, study.categorical), CurveReduction.fit(study)
         column = None if size is None else curves.names.index(match_name(size, curves.names, "feature"))
         particles, x = [curves(run) for run in study.particles], inputs.encode(study.design)

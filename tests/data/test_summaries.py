@@ -11,7 +11,7 @@ from jaxbass.data.frame import Frame
 from jaxbass.data.ragged import Ragged, lone
 from jaxbass.data.resampling import Reserve
 from jaxbass.data.summaries import SPREAD_FLOOR, Moments, Summaries
-from jaxbass.data.transforms import NormalScores
+from jaxbass.data.transforms import VALUES_A_TILE, NormalScores
 
 quick = settings(max_examples=15, deadline=None, derandomize=True)
 
@@ -43,6 +43,20 @@ def test_normal_scores_are_about_standard_and_ignore_units(seed):
     scores = NormalScores.fit(lone(values))(values)
     np.testing.assert_allclose([scores.mean(), scores.std()], [0, 1], atol=0.02)
     np.testing.assert_allclose(NormalScores.fit(lone(7 + 1e3 * values))(7 + 1e3 * values), scores, atol=1e-5)
+
+
+@quick
+@given(st.integers(0, 2**31), st.sampled_from([1, 500, VALUES_A_TILE // 4, VALUES_A_TILE // 2 + 3]))
+def test_normal_scores_interpolate_between_their_knots(seed, rows):
+    rng = np.random.default_rng(seed)
+
+    def draw(count, spread):
+        normal = spread * rng.normal(size=(4, count))
+        return np.column_stack([np.exp(5 * normal[0]), 1e9 + normal[1], normal[2].round(), normal[3] > 5])
+
+    scores, values = NormalScores.fit(lone(draw(1000, 1))), draw(rows, 2)
+    expected = [np.interp(*each) for each in zip(values.T, scores.knots, scores.scores, strict=True)]
+    np.testing.assert_allclose(scores(values).T, expected, atol=1e-6)
 
 
 def test_duplicated_and_constant_features_leave_the_frame_unchanged():

@@ -141,6 +141,7 @@ def test_progress_is_shown_only_when_asked(study, capsys):
         ({"method": "joint", "by": "feed", "prior": {"feed": {"solid": 1}}}, "feed is given as known"),
         ({"method": "joint", "prior": {"feed": {"soild": 0.9}}}, "Did you mean 'solid'"),
         ({"by": "x1"}, "Too few runs: x1 = "),
+        ({"method": "joint", "by": "feed", "folds": 2}, "feed = .* leaves 3 to train on; at least 5"),
         ({"folds": 1}, "folds must be a whole number, 2 or more"),
         ({"folds": 13}, "more than the study's 12 runs"),
         ({"level": 95}, "level must lie between 0 and 1"),

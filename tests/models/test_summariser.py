@@ -1,4 +1,4 @@
-"""Odd studies and samples, up to the likelihood: nothing here compiles."""
+"""Odd studies and samples, up to the likelihood."""
 
 from types import SimpleNamespace
 
@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from jaxbass import InputError
-from jaxbass.data.ragged import Ragged
-from jaxbass.models.forward import Runs
+from jaxbass.models.jobs import Training
 from jaxbass.models.joint_calibration import resemblance_p
 from jaxbass.models.summariser import Summariser
 
@@ -18,8 +17,8 @@ def particles(rng, x, count, features=3):
 
 def fitted(make, counts, size=None):
     rng, x = np.random.default_rng(0), np.linspace(0, 1, len(counts))
-    runs = Ragged.of([make(rng, *each) for each in zip(x, counts, strict=True)])
-    return Summariser.fit(runs, Runs(x[:, None], None, None, np.array([0]), 0), None, size)[0]
+    runs = [make(rng, *each) for each in zip(x, counts, strict=True)]
+    return Summariser.fit(Training(runs, x[:, None], np.array([0]), size, 0), None)[0]
 
 
 def test_a_sample_far_beyond_the_study_does_not_pass_for_its_last_run():
