@@ -174,9 +174,11 @@ def calibrate_many(
 
 
 def _shifted(emulator: Emulator, sample: np.ndarray, error: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    if error is None:
+        return []
     features, sds = emulator.features, np.zeros(sample.shape[1])
     names = Names(features)
-    stated = error if hasattr(error, "items") else dict.fromkeys(features, 0 if error is None else error)
+    stated = error if hasattr(error, "items") else dict.fromkeys(features, error)
     for name, sd in stated.items():
         if not isinstance(sd, int | float | np.number) or not 0 <= sd < np.inf:
             raise InputError(f"The error of {name} must be an SD, a number of 0 or more, not {sd!r}.")
