@@ -5,6 +5,7 @@ JAX finds a compiled program by its trace, so a new process would still spend se
 
 import hashlib
 import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata
@@ -19,7 +20,7 @@ TRACED_LIBRARIES = ("jax", "jaxlib", "blackjax", "optax", "numpy")
 
 
 def source_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    sources = sorted(Path(__file__).parent.rglob("[!.]*.py"))  # not an editor's lock files
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
@@ -27,7 +28,7 @@ LOADED_SOURCE = source_digest()
 
 
 def recalled(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    """`function(*arguments)` within `jit`, from an earlier process's trace if there is one.
+    """`function(*arguments)` within `jit` on a CPU, from an earlier process's trace if there is one.
 
     `name` must tell apart all of jaxbass's functions, with whatever they close over.
     """
@@ -42,14 +43,14 @@ def recalled(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
     everything = repr((LOADED_SOURCE, versions, jax.config.values, name, structure, types))
     path = Path(folder, "traces", hashlib.sha256(everything.encode()).hexdigest())
     try:
-        # As trusted as its neighbours, which are machine code.
-        serialised, returned = pickle.loads(path.read_bytes())
-    except (OSError, EOFError, pickle.UnpicklingError):
+        # As trusted as its neighbours, which are machine code. zlib's checksum shows any damage.
+        serialised, returned = pickle.loads(zlib.decompress(path.read_bytes()))
+    except (OSError, zlib.error):
         serialised, returned = _trace(function, structure, types)
         # Source edited under a running process may have been loaded in part.
         if source_digest() == LOADED_SOURCE:
             with suppress(OSError), replacing(path) as scratch:
-                scratch.write_bytes(pickle.dumps((serialised, returned)))
+                scratch.write_bytes(zlib.compress(pickle.dumps((serialised, returned))))
     return returned.unflatten(jax.export.deserialize(serialised).call(*leaves))
 
 
@@ -62,11 +63,15 @@ def _trace(function: Callable[..., Any], structure: Any, types: list[Any]) -> tu
         results, returned = jax.tree.flatten(function(*structure.unflatten(leaves)))
         return results
 
-    return jax.export.export(jax.jit(flat))(*types).serialize(), returned
+    return jax.export.export(jax.jit(flat), platforms=["cpu"])(*types).serialize(), returned
 
 
 def _all_ours(structure: Any) -> bool:
     """A user's forward model brings code of its own, which could change unseen."""
     node = structure.node_data()
-    ours = node is None or node[0].__module__.partition(".")[0] in ("builtins", "jaxbass")
+    ours = (
+        node is None
+        or node[0] in (tuple, list, dict, type(None))
+        or node[0].__module__.startswith("jaxbass.")
+    )
     return ours and all(map(_all_ours, structure.children()))

@@ -75,14 +75,23 @@ def test_a_trace_serves_only_the_same_code_types_and_settings(traced, monkeypatc
     assert traced(terms)
 
 
-def test_a_users_own_type_is_always_traced(traced):
+@pytest.mark.parametrize("module", ["__main__", "builtins"])  # the last is what `exec` gives
+def test_a_users_own_type_is_always_traced(traced, monkeypatch, module):
+    monkeypatch.setattr(Foreign, "__module__", module)
     assert all(traced([Foreign(np.ones(3))]) for _ in range(2))
+
+
+def test_a_trace_is_for_the_cpu_even_where_the_default_is_a_gpu(traced, monkeypatch):
+    monkeypatch.setattr("jax._src.export._export.default_export_platform", lambda: "cuda")
+    assert traced(np.ones(3))
+    function = jax.jit(lambda x: traces.recalled("double", None, x))
+    assert "multiply" in function.trace(np.ones(3)).lower(lowering_platforms=("cpu",)).as_text()
 
 
 def test_a_cache_that_is_damaged_or_cannot_be_written_only_costs_time(traced, tmp_path):
     assert traced(np.ones(3))
     (path,) = (tmp_path / "traces").iterdir()
-    path.write_bytes(path.read_bytes()[:100])
+    path.write_bytes(path.read_bytes()[:100] + bytes(50) + path.read_bytes()[150:])
     assert traced(np.ones(3))
     assert not traced(np.ones(3))
     path.unlink()

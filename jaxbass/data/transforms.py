@@ -41,7 +41,7 @@ class NormalScores(NamedTuple):
         rows = max(1, VALUES_A_TILE // values.shape[1])
         *tiles, last = np.split(np.asarray(values, float), range(rows, len(values), rows))
         rises, gaps = np.diff(self.scores), np.diff(self.knots)
-        ramps = self.knots[:, :-1], rises / np.where(gaps > 0, gaps, 1), rises, self.scores[:, :1]
+        ramps = self.knots[:, :-1], rises / np.maximum(gaps, 1e-300), rises, self.scores[:, :1]
         with runtime.using():
             compiled = runtime.stacked(_sum_of_ramps)
             scored = runtime.in_batches(

@@ -59,6 +59,11 @@ def test_normal_scores_interpolate_between_their_knots(seed, rows):
     np.testing.assert_allclose(scores(values).T, expected, atol=1e-6)
 
 
+def test_normal_scores_stay_finite_between_knots_too_close_to_divide_by():
+    values = np.exp(-800 * np.random.default_rng(0).random((500, 4)))
+    assert np.isfinite(NormalScores.fit(lone(values))(values)).all()
+
+
 def test_duplicated_and_constant_features_leave_the_frame_unchanged():
     runs = runs_of(np.random.default_rng(0))
     wider = [np.column_stack([run, 2 * run[:, 0], np.ones(len(run))]) for run in runs]
