@@ -13,6 +13,7 @@ from benchmarks import agreement
 from jaxbass import runtime
 
 DEVICES = 4
+SEEDS_SPREAD, SEEDS_ALONE = 4, 16  # one device then differs from itself by the limit about once in 100 times
 # The linear forward model saves compiling the spline sampler a third time.
 CASES = {
     "fit": agreement.fitted,
@@ -29,9 +30,9 @@ def on_virtual_devices():
     compile_for = runtime._compile
     for case, answer in CASES.items():
         with mock.patch.object(runtime, "_compile", side_effect=compile_for) as spy:
-            spread = np.array([answer(0)])
+            spread = np.array([answer(seed) for seed in range(SEEDS_SPREAD)])
         with mock.patch.object(runtime, "devices", return_value=tuple(jax.local_devices()[:1])):
-            alone = np.array([answer(seed) for seed in range(8)])
+            alone = np.array([answer(seed) for seed in range(SEEDS_ALONE)])
         counts = sorted({len(call.args[-1]) for call in spy.call_args_list})
         found[case] = {"spread": spread.tolist(), "alone": alone.tolist(), "device_counts": counts}
     return found
@@ -58,7 +59,7 @@ def test_several_devices_give_the_answers_of_one(virtual, case):
     assert agreement.gap(alone, spread) < agreement.LARGEST_GAP
     # Monte Carlo error is small enough here that answers handed back in the wrong order would show.
     half = spread.shape[1] // 2
-    misplaced = np.hstack([np.roll(spread[:, :half], 2), spread[:, half:]])
+    misplaced = np.hstack([np.roll(spread[:, :half], 2, axis=1), spread[:, half:]])
     assert agreement.gap(alone, misplaced) > agreement.LARGEST_GAP
 
 
