@@ -95,7 +95,8 @@ def _run_stack(form: Form, schedule: Schedule, report: Callable[[float], Any], c
         position, rung, draws, tally = compiled(chains._replace(**on_device), *arguments)
         position, rung, tally = jax.device_get((position, rung, tally))
         if tally.full.any():
-            chains = chains._replace(position=_with_slots(chains.position, _more_slots(chains), axis=2))
+            doubled = 2 * chains.position.active.shape[-1]  # each size costs a compilation
+            chains = chains._replace(position=_with_slots(chains.position, doubled, axis=2))
             continue
         chains = chains._replace(position=position, rung=rung)
         keep = np.flatnonzero(np.isin(stops[1 : count + 1], schedule.stops))
@@ -109,12 +110,6 @@ def _run_stack(form: Form, schedule: Schedule, report: Callable[[float], Any], c
         lambda *leaves: np.concatenate(leaves, 1), *(_with_slots(p, slots, 2) for p in parts)
     )
     return Run(chains, draws, accepted, swaps)
-
-
-def _more_slots(chains: Chain) -> int:
-    """Each size costs a compilation, so small problems double; larger ones lose more to idle slots."""
-    slots = chains.position.active.shape[-1]
-    return 2 * slots if chains.data.weight.shape[-1] < 2000 else runtime.round_up(slots * 4 // 3, 16)
 
 
 def _map_slots(function: Callable[[np.ndarray], np.ndarray], holder: Any) -> Any:
