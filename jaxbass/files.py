@@ -1,5 +1,6 @@
-"""Writing files so that a failure or an interruption leaves the earlier file whole."""
+"""Writing files so that a failure leaves the earlier file whole, and telling which code wrote them."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -20,3 +21,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def source_digest(*patterns: str) -> str:
+    """A hash of the package's modules that match these globs, less editors' hidden lock files."""
+    found = (path for pattern in patterns for path in sorted(Path(__file__).parent.glob(f"{pattern}.py")))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in found if path.name[0] != ".")).hexdigest()

@@ -14,17 +14,10 @@ from typing import Any
 
 import jax
 
-from jaxbass.files import replacing
+from jaxbass.files import replacing, source_digest
 
 TRACED_LIBRARIES = ("jax", "jaxlib", "blackjax", "optax", "numpy")
-
-
-def source_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("[!.]*.py"))  # not an editor's lock files
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-
-
-LOADED_SOURCE = source_digest()
+LOADED_SOURCE = source_digest("**/*")
 
 
 def recalled(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -48,7 +41,7 @@ def recalled(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
     except (OSError, zlib.error):
         serialised, returned = _trace(function, structure, types)
         # Source edited under a running process may have been loaded in part.
-        if source_digest() == LOADED_SOURCE:
+        if source_digest("**/*") == LOADED_SOURCE:
             with suppress(OSError), replacing(path) as scratch:
                 scratch.write_bytes(zlib.compress(pickle.dumps((serialised, returned))))
     return returned.unflatten(jax.export.deserialize(serialised).call(*leaves))

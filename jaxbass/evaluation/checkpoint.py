@@ -15,6 +15,7 @@ from jaxbass.errors import InputError
 from jaxbass.evaluation.plan import Plan, Task
 from jaxbass.evaluation.running import Finished
 from jaxbass.evaluation.tables import FoldResult
+from jaxbass.files import source_digest
 from jaxbass.models.storage import load
 
 # Between releases the version number stays while these change, so their source is hashed too.
@@ -61,9 +62,7 @@ def make_folder(folder: Path) -> None:
 
 
 def _code() -> list[str]:
-    root = Path(jaxbass.__file__).parent
-    files = [path for pattern in _CODE_BEHIND_A_RESULT for path in sorted(root.glob(f"{pattern}.py"))]
-    return [jaxbass.__version__, _hash(path.read_bytes() for path in files)]
+    return [jaxbass.__version__, source_digest(*_CODE_BEHIND_A_RESULT)]
 
 
 def _data(plan: Plan) -> list[Any]:
@@ -73,7 +72,7 @@ def _data(plan: Plan) -> list[Any]:
 
 
 def _digest(value: Any) -> str:
-    return _hash([json.dumps(value, default=_plain).encode()])
+    return hashlib.sha256(json.dumps(value, default=_plain).encode()).hexdigest()
 
 
 def _plain(value: Any) -> Any:
@@ -81,7 +80,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray):
-        return [value.shape, _hash([value.astype(float).tobytes()])]
+        return [value.shape, hashlib.sha256(value.astype(float).tobytes()).hexdigest()]
     if hasattr(value, "ppf"):
         return value.ppf(np.linspace(0, 1, 10_001))
     if hasattr(value, "to_dict"):
@@ -90,10 +89,3 @@ def _plain(value: Any) -> Any:
         f"A checkpoint cannot tell whether {value!r} has changed since its folds were saved. "
         "Evaluate with that option and no checkpoint."
     )
-
-
-def _hash(parts: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return digest.hexdigest()

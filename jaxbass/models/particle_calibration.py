@@ -103,7 +103,7 @@ def _tiles(job: Calibration, whitened: Whitened) -> list[Tile]:
     components = job.model.components(job.sample)
     dealt = components[np.arange(count * CHAINS_A_TILE).reshape(-1, count).T % len(components)]
     observed = (whitener[draw] @ (dealt - intercept[draw, None]).mT).astype(np.float32)
-    space = jax.tree.map(lambda leaf: np.stack([leaf] * TILES_A_GROUP), job.space)
+    space = runtime.stack([job.space] * TILES_A_GROUP)
     return [
         Tile(
             jax.tree.map(partial(np.take, indices=draw[rows], axis=0), surfaces),

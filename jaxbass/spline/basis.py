@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -18,6 +19,9 @@ class Terms(NamedTuple):
     sign: Any  # −1 or +1; 0 marks an unused factor
     knot: Any
     subset: Any  # 0 for a numeric factor
+
+    def take(self, index: Any) -> "Terms":
+        return jax.tree.map(lambda field: field[index], self)
 
 
 class Form(NamedTuple):

@@ -35,7 +35,7 @@ def candidate_columns(
 
     What is returned for a term that is not `needed` is finite, but means nothing.
     """
-    last = _take(terms, slice(-candidates, None))
+    last = terms.take(slice(-candidates, None))
     if is_wide() or len(data.weight) < FEWEST_ROWS_TO_PACK:
         return _products(terms, last, data, form), _support(last, data, form) >= least
 
@@ -49,7 +49,7 @@ def candidate_columns(
 
         def count(rank: Array, supported: Array) -> Array:
             which = nth_true(doubtful, rank[None])
-            return supported.at[which[0]].set(_support(_take(last, which), data, form)[0] >= least)
+            return supported.at[which[0]].set(_support(last.take(which), data, form)[0] >= least)
 
         return columns, jax.lax.fori_loop(0, doubtful.sum(), count, surely)
 
@@ -67,11 +67,11 @@ def _packed_products(terms: Terms, needed: Array, candidates: int, data: Data, f
     order = jnp.maximum(size - 1 - nth_true(needed[::-1], jnp.arange(size)), 0)
     live, index = needed[-candidates:].sum(), jnp.arange(size)
     skipped = candidates - live
-    left = _take(terms, order[jnp.minimum(jnp.where(index < live, index, index + skipped), size - 1)])
-    right = _take(terms, order[:candidates])
+    left = terms.take(order[jnp.minimum(jnp.where(index < live, index, index + skipped), size - 1)])
+    right = terms.take(order[:candidates])
 
     def of_height(height: int) -> Array:
-        found = _products(_take(left, slice(height)), right, data, form)
+        found = _products(left.take(slice(height)), right, data, form)
         return jnp.vstack([found[:height], jnp.zeros((size - height, candidates)), found[height:]])
 
     steps = np.rint((np.array(PACKED_SHARES) * (size - candidates) + fixed) / HEIGHT_STEP).astype(int)
@@ -110,7 +110,3 @@ def _products(left: Terms, right: Terms, data: Data, form: Form) -> Array:
 def _support(terms: Terms, data: Data, form: Form) -> Array:
     """On how many observations each term is non-zero."""
     return jnp.sum(jnp.where(basis(terms, data.x, form) * data.weight != 0, data.count, 0), axis=1)
-
-
-def _take(terms: Terms, index: Any) -> Terms:
-    return jax.tree.map(lambda field: field[index], terms)

@@ -113,7 +113,7 @@ class Average(NamedTuple):
     def of(cls, splines: Splines) -> "Average":
         terms, coefficients = splines.merged()
         active = np.any(terms.sign != 0, axis=-1)
-        terms = jax.tree.map(lambda field: field[active], terms)
+        terms = terms.take(active)
         _, first, term = np.unique(np.hstack(terms), axis=0, return_index=True, return_inverse=True)
         size = round_up(len(first) + 1, TERMS_A_PASS)
         summed = np.zeros((size, coefficients.shape[-1]))

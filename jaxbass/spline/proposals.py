@@ -82,7 +82,7 @@ def propose(uniform: Array, shuffle: Array, terms: Terms, active: Array, aim: Ar
     target = jnp.argmax(active & (rank == step[:, None]), axis=1)
     keeps_count = step < len(step) // 2
     changes = keeps_count & (step < active.sum())
-    old = jax.tree.map(lambda field: field[target], terms)
+    old = terms.take(target)
     changed = _change(old, fresh, kind, uniform[:, 3:7], prior)
     # Such as shifting an edge knot: accepting would cost an update and lead to the same state.
     same = jax.tree.reduce(jnp.logical_and, jax.tree.map(jnp.equal, changed, old))

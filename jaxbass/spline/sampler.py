@@ -61,7 +61,7 @@ def new_chain(
     slots = first * 2 ** (count // (first * 3 // 4)).bit_length()
     log_g = np.log(prior.g_scale / prior.g_shape)
     position = Position(start, np.ones(count, bool), log_g, first_aim(len(prior.levels), factors))
-    replicas = jax.tree.map(lambda leaf: np.stack([leaf] * len(temperatures)), position)
+    replicas = runtime.stack([position] * len(temperatures))
     ladder = np.asarray(temperatures, float)
     return Chain(data, prior, key, ladder, _with_slots(replicas, slots), np.arange(len(ladder)))
 

@@ -51,7 +51,7 @@ def variances(
         loadings = np.linalg.qr(loadings.T).R.T  # no more columns than rows, with the same sum
 
     def one_draw(draw: int) -> np.ndarray:
-        own = jax.tree.map(lambda field: field[draw], terms)
+        own = terms.take(draw)
         covariances = np.asarray(_covariances(form, own, coefficients[draw], measure))
         pieces = (covariances @ loadings) * (coefficients[draw] @ loadings)
         pieces = pieces.sum(-1, keepdims=True) if summed else pieces
