@@ -13,8 +13,8 @@ import click
 from benchmarks import sections
 from benchmarks.setting import SIMULATED_CONDITIONS, Setting
 from benchmarks.table import Row, markdown
-from jaxbass.errors import InputError
-from jaxbass.files import replacing
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.files import replacing
 
 SECTIONS_HELP = f"""Sections: {", ".join(sections.SECTIONS)}. The part before a hyphen names a group.
 

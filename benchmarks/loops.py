@@ -17,8 +17,8 @@ from benchmarks.setting import Setting
 from benchmarks.table import Row
 from benchmarks.timing import fastest, first_and_warm, marginal_cost, seconds
 from jaxbass import runtime
-from jaxbass.inverse.joint import log_likelihood
-from jaxbass.models.joint_calibration import likelihood_of
+from jaxbass.inverse.smc import log_likelihood
+from jaxbass.methods.joint.likelihood import likelihood_of
 from jaxbass.spline.kernel import BLOCK
 
 TERMS, GPU_STEPS_A_SECOND = 200, 5e8

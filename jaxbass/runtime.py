@@ -14,7 +14,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from threadpoolctl import ThreadpoolController
 
-from jaxbass.errors import InputError
+from jaxbass.basics.errors import InputError
 from jaxbass.traces import recalled
 
 Item = TypeVar("Item")
@@ -150,7 +150,7 @@ def stack(items: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *items)
 
 
-def stacked(function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
     """`function(*static, item, *shared)`, compiled for a stack of items and spread over the devices."""
     return _compile(function, static, devices())
 

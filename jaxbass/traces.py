@@ -14,7 +14,7 @@ from typing import Any
 
 import jax
 
-from jaxbass.files import replacing, source_digest
+from jaxbass.basics.files import replacing, source_digest
 
 TRACED_LIBRARIES = ("jax", "jaxlib", "blackjax", "optax", "numpy")
 LOADED_SOURCE = source_digest("**/*")

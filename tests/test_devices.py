@@ -25,7 +25,7 @@ CASES = {
 def on_virtual_devices():
     """Runs in a process of its own, since JAX counts its devices once."""
     with runtime.using():
-        scaled = runtime.stacked(lambda item, factor: item * factor)(np.arange(2.0 * DEVICES), 3.0)
+        scaled = runtime.compiled(lambda item, factor: item * factor)(np.arange(2.0 * DEVICES), 3.0)
     found = {"shards": {shard.device.id: shard.data.tolist() for shard in scaled.addressable_shards}}
     compile_for = runtime._compile
     for case, answer in CASES.items():

@@ -13,8 +13,8 @@ import jaxbass
 from experiments.shared.jobs import Job, Setting
 from experiments.shared.running import run_missing, saved, write_tables
 from experiments.shared.sources import CONDITIONS, Source
+from jaxbass.basics.names import match_name
 from jaxbass.cli import options as cli
-from jaxbass.data.names import match_name
 
 RESULTS = Path(__file__).parents[2] / "results"
 SEEDS = 3

@@ -18,8 +18,8 @@ from experiments.pool import run_in_workers
 from experiments.shared.jobs import Job
 from experiments.shared.scores import Tables
 from jaxbass import runtime
-from jaxbass.data.writing import write_table
-from jaxbass.files import replacing
+from jaxbass.basics.files import replacing
+from jaxbass.io.writing import write_table
 from jaxbass.report import Provenance
 
 GPU_JOBS = 6

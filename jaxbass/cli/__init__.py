@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from jaxbass import __version__
+from jaxbass.basics.errors import InputError
 from jaxbass.cli.calibrate import calibrate
 from jaxbass.cli.evaluate import demo, evaluate
 from jaxbass.cli.study import inspect, simulate, train
-from jaxbass.errors import InputError
 
 
 @cache

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 import jaxbass
+from jaxbass.basics.errors import InputError
 from jaxbass.cli import steps
 from jaxbass.cli.options import calibration_options, list_option, out_option, running_options
-from jaxbass.errors import InputError
 
 
 @click.command()
@@ -31,11 +31,11 @@ def calibrate(
 
     MODEL is what train saved. SAMPLE is the particles of one run: a file, several files, a folder or a glob.
     """
+    from jaxbass.basics.checks import check_level
+    from jaxbass.basics.names import counted, listing
+    from jaxbass.calibration.wording import posterior_answer
     from jaxbass.cli.values import calibration_arguments, known_values
-    from jaxbass.data.locate import list_files
-    from jaxbass.data.names import counted, listing
-    from jaxbass.models.posterior import check_level
-    from jaxbass.models.wording import posterior_answer
+    from jaxbass.io.locate import list_files
     from jaxbass.report import write_report
     from jaxbass.report.folder import check_folder
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import jaxbass
+from jaxbass.basics.errors import InputError
 from jaxbass.cli.options import STUDY, taken
-from jaxbass.errors import InputError
 
 if TYPE_CHECKING:
-    from jaxbass.models.wording import Answer
+    from jaxbass.basics.answer import Answer
     from jaxbass.report import Provenance
 
 

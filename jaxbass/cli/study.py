@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import jaxbass
+from jaxbass.basics.errors import InputError
 from jaxbass.cli import steps
 from jaxbass.cli.options import (
     COUNT,
@@ -16,8 +17,7 @@ from jaxbass.cli.options import (
     taken,
     training_options,
 )
-from jaxbass.errors import InputError
-from jaxbass.outputs import check_file
+from jaxbass.io.destinations import check_file
 
 
 @click.command()
@@ -31,7 +31,7 @@ from jaxbass.outputs import check_file
 @running_options
 def simulate(out: Path, device: str | None, **options: Any) -> None:
     """Write a simulated study, at the scale of the paper's."""
-    from jaxbass.data.writing import write_table
+    from jaxbass.io.writing import write_table
 
     if device == "gpu":
         raise InputError("The simulator runs on the CPU alone, not on a GPU; leave out --device.")
@@ -55,8 +55,8 @@ def inspect(**options: Any) -> None:
 
 
 def _columns(options: dict[str, Any]) -> str:
-    from jaxbass.data.locate import list_files
-    from jaxbass.data.names import counted, listing
+    from jaxbass.basics.names import counted, listing
+    from jaxbass.io.locate import list_files
 
     files = list_files(options["study"], without=options["design"])
     lines = [f"The first of {len(files):,} files is shown."] if len(files) > 1 else []

@@ -6,8 +6,8 @@ from typing import Any
 
 import scipy  # its submodules load on first use, and stats takes half a second
 
-from jaxbass.data.names import Names
-from jaxbass.errors import InputError
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import Names
 
 # Each family's parameters, and the distribution that they give, or False where they give none.
 _DISTRIBUTIONS: dict[str, tuple[str, Callable[..., Any]]] = {

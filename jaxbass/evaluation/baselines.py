@@ -10,11 +10,11 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from threadpoolctl import ThreadpoolController
 
-from jaxbass.data.ragged import Ragged
-from jaxbass.data.study import Study
-from jaxbass.data.transforms import NormalScores
+from jaxbass.basics.ragged import Ragged
+from jaxbass.calibration.posterior import Posterior
 from jaxbass.evaluation.regressors import REGRESSORS, Predictions
-from jaxbass.models.posterior import Posterior
+from jaxbass.methods.scores import NormalScores
+from jaxbass.study.study import Study
 
 # A baseline's "draws" are its predictive distribution's quantiles, which carry no Monte Carlo error.
 QUANTILES = (np.arange(2000) + 0.5) / 2000

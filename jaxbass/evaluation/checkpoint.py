@@ -11,15 +11,12 @@ from typing import Any
 import numpy as np
 
 import jaxbass
-from jaxbass.errors import InputError
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.files import source_digest
 from jaxbass.evaluation.plan import Plan, Task
 from jaxbass.evaluation.running import Finished
 from jaxbass.evaluation.tables import FoldResult
-from jaxbass.files import source_digest
-from jaxbass.models.storage import load
-
-# Between releases the version number stays while these change, so their source is hashed too.
-_CODE_BEHIND_A_RESULT = ["data/*", "spline/*", "inverse/*", "models/*", "evaluation/*", "runtime"]
+from jaxbass.storage.archive import load
 
 
 class Checkpoint:
@@ -62,7 +59,7 @@ def make_folder(folder: Path) -> None:
 
 
 def _code() -> list[str]:
-    return [jaxbass.__version__, source_digest(*_CODE_BEHIND_A_RESULT)]
+    return [jaxbass.__version__, source_digest("**/*")]
 
 
 def _data(plan: Plan) -> list[Any]:

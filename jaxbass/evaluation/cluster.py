@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jaxbass.errors import InputError
+from jaxbass.basics.errors import InputError
 from jaxbass.evaluation.checkpoint import Checkpoint, make_folder
 from jaxbass.evaluation.plan import Plan, Task
 from jaxbass.evaluation.running import Finished, run_tasks

@@ -8,11 +8,10 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from jaxbass.data.design import FEWEST_RUNS
-from jaxbass.data.features import as_list
-from jaxbass.data.names import Names, listing, match_name
-from jaxbass.data.study import Study
-from jaxbass.errors import InputError
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import Names, as_list, listing, match_name
+from jaxbass.study.design import FEWEST_RUNS
+from jaxbass.study.study import Study
 
 Groups: TypeAlias = str | Sequence[str] | Mapping[str, Hashable] | pd.Series
 

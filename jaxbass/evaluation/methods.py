@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxbass.data.features import as_list
-from jaxbass.data.names import folded, listing, match_name
-from jaxbass.errors import InputError
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import as_list, folded, listing, match_name
 
 BASELINES = ("ridge", "extra_trees", "gp")
 TRAINING_OPTIONS = ("components", "iterations", "chains", "size", "forward")

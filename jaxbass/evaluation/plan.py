@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxbass.data.names import Names
-from jaxbass.data.sample import FeatureGuide, read_sample
-from jaxbass.data.study import Study
-from jaxbass.errors import InputError
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import Names
+from jaxbass.beliefs import Beliefs
+from jaxbass.calibration.priors import make_space
+from jaxbass.encoding import InputSpace
 from jaxbass.evaluation.folds import Fold, derive_seed
 from jaxbass.evaluation.methods import TRAINING_OPTIONS
-from jaxbass.models.inputs import InputSpace
-from jaxbass.models.priors import Beliefs, make_space
+from jaxbass.study.sample import FeatureGuide, read_sample
+from jaxbass.study.study import Study
 
 Alter = Callable[[pd.DataFrame], pd.DataFrame]
 

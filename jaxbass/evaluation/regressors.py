@@ -14,7 +14,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.linear_model import RidgeCV
 
-from jaxbass.data.ragged import thinned
+from jaxbass.basics.ragged import thinned
 
 Predictions = tuple[np.ndarray, np.ndarray]
 

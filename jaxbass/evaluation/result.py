@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from jaxbass.data.names import Names, match_name
-from jaxbass.errors import InputError
+from jaxbass.basics.checks import check_level
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import Names, match_name
 from jaxbass.evaluation.comparison import compare_errors
 from jaxbass.evaluation.methods import method_name
 from jaxbass.evaluation.scores import BASELINE, keys_of, metrics_of
-from jaxbass.models.posterior import check_level
-from jaxbass.models.storage import Saveable
+from jaxbass.storage.archive import Saveable
 
 _HEADINGS = {
     "rmse": "RMSE",

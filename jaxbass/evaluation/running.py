@@ -5,11 +5,11 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from jaxbass import runtime
+from jaxbass.calibration.emulator import calibrate_many
+from jaxbass.calibration.training import train_many
 from jaxbass.evaluation.methods import BASELINES
 from jaxbass.evaluation.plan import Plan, Task
 from jaxbass.evaluation.tables import FoldResult
-from jaxbass.models.emulator import calibrate_many
-from jaxbass.models.training import train_many
 
 Item = TypeVar("Item")
 Finished = Generator[tuple[Task, FoldResult], None, None]
@@ -54,7 +54,7 @@ def _batches(items: list[Item], most: int) -> list[list[Item]]:
 
 def _run_directly(plan: Plan, task: Task) -> FoldResult:
     """A baseline's fold, or one whose training runs vary in nothing that is unknown."""
-    from jaxbass.evaluation import baselines  # scikit-learn takes a second to load
+    from jaxbass.evaluation import baselines
 
     study, result = plan.training_study(task.fold), FoldResult()
     every_case = plan.cases(task.fold, study)

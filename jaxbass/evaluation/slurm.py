@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from jaxbass.data.limits import check_count
-from jaxbass.data.names import match_name
-from jaxbass.errors import InputError
+from jaxbass.basics.checks import check_count
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import match_name
 
 
 @dataclass(frozen=True)

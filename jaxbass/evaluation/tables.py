@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbass.basics.intervals import highest_density
+from jaxbass.calibration.posterior import Posterior
 from jaxbass.evaluation import scores
 from jaxbass.evaluation.plan import Case, Plan, Task
-from jaxbass.models.posterior import Posterior, highest_density
-from jaxbass.models.storage import Saveable
+from jaxbass.storage.archive import Saveable
 
 Row = dict[str, Any]
 

@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from jaxbass.errors import InputError
-from jaxbass.models.posterior import highest_density
-from jaxbass.models.wording import percent
+from jaxbass.basics.answer import percent
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.intervals import highest_density
 from jaxbass.report.style import COLORS, GREY, LIGHT_GREY, finish, label, looks, panels, styled
 
 

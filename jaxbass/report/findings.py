@@ -3,9 +3,9 @@
 import pandas as pd
 import scipy
 
-from jaxbass.data.names import listing
+from jaxbass.basics.answer import Answer, percent
+from jaxbass.basics.names import listing
 from jaxbass.evaluation.result import Evaluation
-from jaxbass.models.wording import Answer, percent
 from jaxbass.report.figures import with_sample_sizes
 
 # A condition counts as told when its error is under this share of guessing's.

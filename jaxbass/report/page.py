@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jaxbass.models.wording import Answer
+from jaxbass.basics.answer import Answer
 from jaxbass.report.provenance import Provenance
 from jaxbass.report.style import render
 

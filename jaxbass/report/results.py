@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from jaxbass.data.locate import PathLike
-from jaxbass.errors import InputError
+from jaxbass.basics.answer import Answer, percent
+from jaxbass.basics.errors import InputError
+from jaxbass.calibration.posterior import Posterior
+from jaxbass.calibration.wording import posterior_answer
 from jaxbass.evaluation.result import Evaluation
-from jaxbass.models.posterior import Posterior
-from jaxbass.models.wording import Answer, percent, posterior_answer
+from jaxbass.io.locate import PathLike
 from jaxbass.report import figures
 from jaxbass.report.findings import evaluation_answer
 from jaxbass.report.folder import PAGE, Content, check_folder, fill_folder

@@ -21,7 +21,7 @@ from matplotlib import font_manager, rcsetup, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxbass.files import replacing
+from jaxbass.basics.files import replacing
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")

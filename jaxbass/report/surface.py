@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from jaxbass.data.names import match_name
-from jaxbass.models.wording import percent
+from jaxbass.basics.answer import percent
+from jaxbass.basics.names import match_name
 from jaxbass.report.style import COLORS, GREY, MARKERS, finish, label, panels, styled
 
 if TYPE_CHECKING:
-    from jaxbass.models.surface import Surface
+    from jaxbass.regression.surface import Surface
 
 MOST_POINTS = 2000  # over all outputs; beyond it, evenly spaced training rows are shown
 MOST_BARS = 20

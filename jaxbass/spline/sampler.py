@@ -38,7 +38,7 @@ class Schedule(NamedTuple):
         return cls(0, warm, warm + np.arange(1, draws + 1) * (blocks - warm) // draws)
 
 
-class Run(NamedTuple):
+class Outcome(NamedTuple):
     chain: Chain  # as it ended, ready to go on
     draws: Draws
     accepted: Any
@@ -68,7 +68,7 @@ def new_chain(
 
 def sample(
     chains: Sequence[Chain], form: Form, schedule: Schedule, report: Callable[[float], Any] = lambda _: None
-) -> list[Run]:
+) -> list[Outcome]:
     """Run every chain. `report` hears how many more iterations are done, summed over the chains."""
     largest = max(chain.data.weight.size * len(chain.rung) for chain in chains)
     working_bytes = 8 * (largest * 400 + 200_000)
@@ -83,8 +83,8 @@ def join(parts: Sequence[Draws]) -> Draws:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *(_with_slots(part, slots) for part in parts))
 
 
-def _run_stack(form: Form, schedule: Schedule, report: Callable[[float], Any], chains: Chain) -> Run:
-    compiled = runtime.stacked(advance, form)
+def _run_stack(form: Form, schedule: Schedule, report: Callable[[float], Any], chains: Chain) -> Outcome:
+    compiled = runtime.compiled(advance, form)
     end = schedule.stops[-1]
     stops = np.union1d(schedule.stops, np.arange(schedule.start, end, BLOCKS_A_CHUNK))
     on_device = jax.device_put({"data": chains.data, "prior": chains.prior})
@@ -109,7 +109,7 @@ def _run_stack(form: Form, schedule: Schedule, report: Callable[[float], Any], c
     draws = jax.tree.map(
         lambda *leaves: np.concatenate(leaves, 1), *(_with_slots(p, slots, 2) for p in parts)
     )
-    return Run(chains, draws, accepted, swaps)
+    return Outcome(chains, draws, accepted, swaps)
 
 
 def _map_slots(function: Callable[[np.ndarray], np.ndarray], holder: Any) -> Any:

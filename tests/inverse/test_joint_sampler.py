@@ -11,14 +11,15 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from jaxbass import runtime
-from jaxbass.inverse.joint import log_likelihood
+from jaxbass.beliefs import Beliefs
+from jaxbass.calibration.priors import make_space
+from jaxbass.encoding import InputSpace
+from jaxbass.inverse.smc import log_likelihood
 from jaxbass.inverse.space import at_scores
-from jaxbass.models import populations
-from jaxbass.models.inputs import InputSpace
-from jaxbass.models.jobs import Calibration
-from jaxbass.models.joint_calibration import likelihood_of
-from jaxbass.models.priors import Beliefs, make_space
-from jaxbass.models.summariser import Observation
+from jaxbass.methods import populations
+from jaxbass.methods.joint.likelihood import likelihood_of
+from jaxbass.methods.joint.summaries import Observation
+from jaxbass.methods.protocol import Calibration
 
 INPUTS = InputSpace(["a", "b", "kind"], {"kind": ["p", "q"]}, np.zeros(3), np.ones(3))
 DOF = 6.0

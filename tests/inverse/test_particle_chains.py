@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxbass.inverse.particle import Plan, Surfaces, Tile, run_tile
-from jaxbass.models.inputs import InputSpace
-from jaxbass.models.priors import Beliefs, make_space
+from jaxbass.beliefs import Beliefs
+from jaxbass.calibration.priors import make_space
+from jaxbass.encoding import InputSpace
+from jaxbass.inverse.metropolis import Keep, MergedSplines, Tile, run_tile
 from jaxbass.spline.basis import Terms
 
 INPUTS = InputSpace(["a", "b"], {}, np.zeros(2), np.ones(2))
@@ -27,14 +28,14 @@ def tile(prior):
         np.float32([[0.4], [0.4], [0], [0]]),
         None,
     )
-    surfaces = Surfaces(terms, np.float32([[20, 14, 0, 0], [0, 0, 12, 3]]))
+    surfaces = MergedSplines(terms, np.float32([[20, 14, 0, 0], [0, 0, 12, 3]]))
     space = make_space(INPUTS, np.eye(2), Beliefs.of(INPUTS, None, None, prior), follow_design=False)
     return Tile(surfaces, np.float32(np.repeat(OBSERVED, 100, axis=0).T), space, np.uint32([1, 2]))
 
 
 @pytest.mark.parametrize("prior", [{}, {"a": stats.beta(1.5, 4)}])
 def test_chains_and_modes_match_quadrature(prior):
-    chains = jax.device_get(run(Plan(draws=100, modes=True), tile(prior), 500, 40))
+    chains = jax.device_get(run(Keep(draws=100, modes=True), tile(prior), 500, 40))
     for observed, draws, modes in zip(
         OBSERVED, np.split(chains.draws, 2), np.split(chains.modes, 2), strict=True
     ):
@@ -56,6 +57,6 @@ def test_chains_and_modes_match_quadrature(prior):
 
 
 def test_diagnostics_show_chains_that_are_too_short():
-    long, short = (run(Plan(draws=100, modes=True), tile({}), 500, thin) for thin in (40, 1))
+    long, short = (run(Keep(draws=100, modes=True), tile({}), 500, thin) for thin in (40, 1))
     assert np.median(short.ess) < np.median(long.ess) / 2
     assert np.quantile(short.rhat, 0.95) > 1.2 > np.quantile(long.rhat, 0.95)

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxbass.models.wording import posterior_answer, rounded
+from jaxbass.basics.answer import rounded
+from jaxbass.calibration.wording import posterior_answer
 from jaxbass.report.findings import evaluation_answer
 
 

@@ -1,0 +1,1 @@
+"""Small pieces that every layer uses: errors, names, argument checks, files and intervals."""

@@ -1,0 +1,22 @@
+"""Draws as a table of estimates and intervals."""
+
+import numpy as np
+import pandas as pd
+
+from jaxbass.basics.checks import check_level
+
+
+def summarised(draws: np.ndarray, level: float) -> pd.DataFrame:
+    """The mean and highest-density interval over the first axis, a row for each element of the others."""
+    check_level(level)
+    rows = [(column.mean(), *highest_density(column, level)) for column in draws.reshape(len(draws), -1).T]
+    return pd.DataFrame(rows, columns=["estimate", "lower", "upper"], dtype=float)
+
+
+def highest_density(draws: np.ndarray, level: float) -> tuple[float, float]:
+    """The shortest interval that holds `level` of the draws."""
+    check_level(level)
+    ordered = np.sort(draws)
+    inside = int(np.ceil(level * len(ordered)))
+    start = np.argmin(ordered[inside - 1 :] - ordered[: len(ordered) - inside + 1])
+    return float(ordered[start]), float(ordered[start + inside - 1])

@@ -1,0 +1,108 @@
+"""What an analyst states about conditions or inputs: known values, bounds and priors."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import listing, match_name
+from jaxbass.encoding import InputSpace
+from jaxbass.inverse.space import SCORES
+
+RANKS = ndtr(SCORES)
+
+
+class Beliefs(NamedTuple):
+    """Checked, and keyed by the conditions' exact names."""
+
+    known: dict[str, Any]
+    bounds: dict[str, tuple[float, float]]
+    prior: dict[str, Any]
+
+    @classmethod
+    def of(cls, inputs: InputSpace, known: Any, bounds: Any, prior: Any) -> "Beliefs":
+        known, bounds, prior = (
+            _by_condition(given, inputs, what)
+            for given, what in [(known, "known"), (bounds, "bounds"), (prior, "prior")]
+        )
+        if both := [name for name in known if name in bounds or name in prior]:
+            raise InputError(f"{listing(both)} is given as known, so it cannot also have bounds or a prior.")
+        if len(known) == len(inputs.names):
+            raise InputError(f"Every condition is known ({listing(known)}), so none is left to infer.")
+        for name, value in known.items():
+            levels = inputs.levels.get(name)
+            known[name] = (
+                match_name(value, levels, f"{name!r} level") if levels else _number(value, f"known {name}")
+            )
+        return cls(known, {name: _bounds(name, pair, inputs) for name, pair in bounds.items()}, prior)
+
+    def unknown(self, inputs: InputSpace) -> list[str]:
+        return [name for name in inputs.names if name not in self.known]
+
+    def notes(self, inputs: InputSpace) -> list[str]:
+        given = {name: (value, value) for name, value in self.known.items() if name not in inputs.levels}
+        ranges = dict(zip(inputs.names, zip(inputs.low, inputs.high, strict=True), strict=True))
+        return [
+            f"What is given for {name} reaches outside the study's range, {ranges[name][0]:g} to "
+            f"{ranges[name][1]:g}; there the emulator extrapolates."
+            for name, (low, high) in (given | self.bounds).items()
+            if low < ranges[name][0] or high > ranges[name][1]
+        ]
+
+
+def stated_quantiles(name: str, beliefs: Beliefs) -> np.ndarray:
+    low, high = beliefs.bounds.get(name, (-np.inf, np.inf))
+    if name not in beliefs.prior:
+        return low + RANKS * (high - low)
+    stated = beliefs.prior[name]
+    if not hasattr(stated, "ppf") or getattr(stated, "shapes", None):  # as unfrozen ones have
+        raise InputError(
+            f"The prior for {name} must be a SciPy distribution, such as scipy.stats.norm(5, 1)."
+        )
+    quantiles = stated.ppf(stated.cdf(low) + RANKS * (stated.cdf(high) - stated.cdf(low)))
+    if not np.isfinite(quantiles).all() or quantiles[0] == quantiles[-1]:
+        raise InputError(f"The prior for {name} is not a proper distribution with mass within its bounds.")
+    return np.clip(quantiles, low, high)
+
+
+def level_chances(name: str, stated: Any, levels: list[str]) -> np.ndarray:
+    """Levels left unnamed share what the named ones leave of 1."""
+    if not isinstance(stated, Mapping):
+        raise InputError(f"The prior for {name} must map its levels ({listing(levels)}) to probabilities.")
+    named = {
+        match_name(level, levels, f"{name!r} level"): _number(p, f"A prior for {name}")
+        for level, p in stated.items()
+    }
+    rest = max(0, 1 - sum(named.values())) / max(1, len(levels) - len(named))
+    chances = np.array([named.get(level, rest) for level in levels])
+    if chances.min() < 0 or chances.sum() == 0:
+        raise InputError(f"The prior for {name} needs probabilities of 0 or more, and not all 0.")
+    return chances
+
+
+def _by_condition(given: Any, inputs: InputSpace, what: str) -> dict[str, Any]:
+    if given is not None and not hasattr(given, "items"):
+        raise InputError(f"{what} must be a dict with conditions as keys, not {given!r}.")
+    return {} if given is None else {match_name(k, inputs.names, "condition"): v for k, v in given.items()}
+
+
+def _number(value: Any, what: str) -> float:
+    try:
+        if np.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"{what} must be a finite number, not {value!r}.")
+
+
+def _bounds(name: str, pair: Any, inputs: InputSpace) -> tuple[float, float]:
+    if name in inputs.levels:
+        raise InputError(f"{name} is categorical and has no bounds; give a prior on its levels.")
+    if np.shape(pair) != (2,):
+        raise InputError(f"The bounds of {name} must be a pair (low, high), not {pair!r}.")
+    low, high = (_number(end, f"A bound of {name}") for end in pair)
+    if low >= high:
+        raise InputError(f"The bounds of {name} must have low below high, not {low:g} and {high:g}.")
+    return low, high

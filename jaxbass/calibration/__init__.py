@@ -1,0 +1,1 @@
+"""`train`, the `Emulator` that it returns, and the answers that an emulator gives."""

@@ -1,0 +1,228 @@
+"""What `train` learns from a study, and calibration against it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbass import runtime
+from jaxbass.basics.checks import check_count
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import Names, counted, listing
+from jaxbass.basics.progress import Report, reporting
+from jaxbass.basics.ragged import thinned
+from jaxbass.beliefs import Beliefs
+from jaxbass.calibration.posterior import Posterior
+from jaxbass.calibration.priors import make_space, prior_draws
+from jaxbass.encoding import InputSpace
+from jaxbass.methods.joint import likelihood as joint_calibration
+from jaxbass.methods.joint import model as joint
+from jaxbass.methods.particle import pooling as particle_calibration
+from jaxbass.methods.protocol import Calibration, Inference, Options, Training
+from jaxbass.regression.output_map import OutputMap
+from jaxbass.regression.surface import Surface
+from jaxbass.storage.archive import Saveable
+from jaxbass.study.curves import CurveReduction
+from jaxbass.study.sample import FeatureGuide, read_sample
+
+FLAG_LEVEL = 0.02
+
+
+@dataclass(eq=False, repr=False)
+class Emulator(Saveable):
+    """How a study's conditions shape its particles. Made by `jaxbass.train`."""
+
+    method: str
+    inputs: InputSpace
+    runs: list[str]
+    x: np.ndarray  # the runs' conditions, encoded
+    features: list[str]
+    curves: CurveReduction
+    model: Any
+    guide: FeatureGuide | None = None  # a fold's emulator has none: its samples are already checked
+
+    @property
+    def conditions(self) -> list[str]:
+        return list(self.inputs.names)
+
+    @property
+    def categorical(self) -> list[str]:
+        return list(self.inputs.levels)
+
+    @property
+    def design(self) -> pd.DataFrame:
+        """The training runs' conditions."""
+        return self.inputs.decode(self.x).set_axis(pd.Index(self.runs, name="run"))
+
+    def calibrate(
+        self,
+        sample: Any,
+        known: Mapping[str, Any] | None = None,
+        *,
+        seed: int = 0,
+        bounds: Mapping[str, tuple[float, float]] | None = None,
+        prior: Mapping[str, Any] | None = None,
+        error: Mapping[str, float] | float | None = None,
+        steps: int | None = None,
+        device: str | None = None,
+        progress: bool = False,
+    ) -> Posterior:
+        """Infer the conditions that made a sample: p(conditions | sample) ∝ prior × p(sample | conditions).
+
+        Args:
+            sample: a table with a row a particle, or the path of one or several files.
+            known: conditions whose values are given.
+            bounds: (low, high) for a condition. Its prior is then uniform on them, or `prior` cut to them.
+            prior: a frozen SciPy distribution for a condition, or {level: probability} for a categorical one.
+            error: the SD of an error that the sample's measurements share and the study's lack, in a
+                feature's own units: by feature, or one number for all.
+            steps: method "particle" only; of each chain, warm-up included.
+
+        >>> import jaxbass
+        >>> table = jaxbass.simulate(runs=30, particles=50)
+        >>> study = jaxbass.Study(table[table.run != table.run[0]], conditions=["feed", "x1", "x2"])
+        >>> sample = table[table.run == table.run[0]]
+        >>> posterior = jaxbass.train(study).calibrate(sample, known={"feed": table.feed[0]})
+        >>> list(posterior.summary().index)
+        ['x1', 'x2']
+        """
+        assert self.guide is not None
+        particles, notes = read_sample(sample, self.guide)
+        options: dict[str, Any] = {"bounds": bounds, "prior": prior, "error": error, "steps": steps}
+        options |= {"device": device, "progress": progress, "detailed": True}
+        (posterior,) = calibrate_many([self], [particles], [known], seeds=[seed], **options)
+        posterior.diagnostics["notes"][:0] = notes
+        return posterior
+
+    def predict(self, conditions: Any) -> pd.DataFrame:
+        """Each feature's typical value, a row for each row of `conditions`.
+
+        That is its mean for method "particle", and about its median for "joint".
+        """
+        if self.model.parts:
+            scores = self.surface.predict(conditions).mean(0).reshape(-1, len(self.curves.names))
+        else:
+            centre, loadings = self.model.to_scores
+            scores = centre + self.model.mean_summaries(self.inputs.encode(conditions)) @ loadings
+        values = self.model.scores.invert(scores)
+        index = conditions.index if isinstance(conditions, pd.DataFrame) else None
+        return pd.DataFrame(values, index, self.curves.names)
+
+    @property
+    def surface(self) -> Surface:
+        """The fitted surface, from conditions to each feature's mean score."""
+        if not self.model.parts:
+            raise InputError('Only an emulator whose forward model is "bass" has a surface.')
+        return Surface(self.inputs, OutputMap(self.curves.names, *self.model.to_scores), 1, self.model.parts)
+
+    def sobol(self, **options: Any) -> pd.DataFrame:
+        """Which conditions move which features. The options are those of `Surface.sobol`."""
+        return self.surface.sobol(**options)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Emulator by method {self.method}, from {counted(len(self.runs), 'run')}: "
+            f"conditions {listing(self.conditions, 12)}; features {listing(self.features, 6)}>"
+        )
+
+
+def calibrate_many(
+    emulators: Sequence[Emulator],
+    samples: Sequence[np.ndarray],
+    knowns: Sequence[Any],
+    *,
+    seeds: Sequence[int],
+    bounds: Any = None,
+    prior: Any = None,
+    error: Any = None,
+    steps: int | None = None,
+    device: str | None = None,
+    progress: bool = False,
+    detailed: bool = False,
+    multiply: bool = False,
+) -> list[Posterior]:
+    """`Emulator.calibrate` for checked samples of one method, at once.
+
+    Method "particle" gives each particle's draws and mode, and checks resemblance, only if `detailed`.
+    With `multiply` it multiplies the particles' likelihoods, in place of running a chain for each.
+    """
+    whole = emulators[0].method == "joint"
+    if steps is not None and whole:
+        raise InputError("steps is an option of method particle; method joint runs for as long as it needs.")
+    beliefs = [
+        Beliefs.of(each.inputs, known, bounds, prior) for each, known in zip(emulators, knowns, strict=True)
+    ]
+    jobs = [
+        Calibration(
+            emulator.model,
+            emulator.curves(sample),
+            _shifted(emulator, sample, error),
+            make_space(emulator.inputs, emulator.x, belief, follow_design=whole),
+            check_count("seed", seed, 0),
+        )
+        for emulator, sample, belief, seed in zip(emulators, samples, beliefs, seeds, strict=True)
+    ]
+    with runtime.using(device), reporting("Calibrating", progress) as report:
+        if whole:
+            found = joint_calibration.calibrate(jobs, report)
+        elif multiply:
+            found = particle_calibration.multiply(jobs, report)
+        else:
+            found = particle_calibration.calibrate(jobs, report, steps, detailed)
+        if detailed and not whole:
+            for emulator, belief, job, inference in zip(emulators, beliefs, jobs, found, strict=True):
+                inference.diagnostics["resemblance_p"] = _resemblance_p(emulator, belief, job, report)
+        return [_posterior(*each, detailed) for each in zip(emulators, beliefs, jobs, found, strict=True)]
+
+
+def _shifted(emulator: Emulator, sample: np.ndarray, error: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    if error is None:
+        return []
+    features, sds = emulator.features, np.zeros(sample.shape[1])
+    names = Names(features)
+    stated = error if hasattr(error, "items") else dict.fromkeys(features, error)
+    for name, sd in stated.items():
+        if not isinstance(sd, int | float | np.number) or not 0 <= sd < np.inf:
+            raise InputError(f"The error of {name} must be an SD, a number of 0 or more, not {sd!r}.")
+        sds[features.index(names.match(name, "feature"))] = sd
+    some, columns = thinned(sample, 500), np.arange(len(sds))
+    steps = (sds * (columns == column) for column in np.flatnonzero(sds))
+    return [(emulator.curves(some + step), emulator.curves(some - step)) for step in steps]
+
+
+def _resemblance_p(emulator: Emulator, beliefs: Beliefs, job: Calibration, report: Report) -> float:
+    """Single particles cannot show that a sample is unlike the study, so a linear joint emulator is asked."""
+    kept = emulator.model.kept
+    training = Training(
+        np.split(kept.values, kept.starts[1:]), emulator.x, emulator.inputs.level_counts, None, job.seed
+    )
+    (model,) = joint.train([training], Options(forward="linear"), report)
+    space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=True)
+    (inference,) = joint_calibration.calibrate([job._replace(model=model, space=space)], report)
+    return inference.diagnostics["resemblance_p"]
+
+
+def _posterior(
+    emulator: Emulator, beliefs: Beliefs, job: Calibration, found: Inference, detailed: bool
+) -> Posterior:
+    inputs, unknown = emulator.inputs, beliefs.unknown(emulator.inputs)
+    chance = found.diagnostics.get("resemblance_p")
+    diagnostics = found.diagnostics | {
+        "resemblance_p": chance,
+        "resembles_study": None if chance is None else chance >= FLAG_LEVEL,
+        "particles": len(job.sample),
+        "device": runtime.describe_device(),
+        "notes": beliefs.notes(inputs) + found.notes,
+    }
+    draws, before = (inputs.decode(unit, unknown) for unit in (found.draws, prior_draws(job.space)))
+    posterior = Posterior(emulator.method, draws, before, beliefs.known, diagnostics)
+    if detailed and found.chains is not None:
+        unit, rhat, ess, modes = found.chains
+        columns = inputs.decode(unit.reshape(-1, len(unknown)), unknown)
+        numbers = [column.cat.codes if name in inputs.levels else column for name, column in columns.items()]
+        posterior.particle_draws = np.column_stack(numbers).astype(float, copy=False).reshape(unit.shape)
+        posterior.particle_diagnostics = pd.DataFrame({"rhat": rhat, "ess": ess})
+        posterior.particle_modes = inputs.decode(modes, unknown)
+    return posterior

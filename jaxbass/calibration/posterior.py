@@ -1,0 +1,102 @@
+"""What calibration returns: draws of a sample's conditions, and what they are worth."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbass.basics.checks import check_level
+from jaxbass.basics.intervals import highest_density
+from jaxbass.calibration.wording import posterior_answer
+from jaxbass.storage.archive import Saveable
+
+# A posterior this close to its prior is as near as one whose SD is 10% narrower and mean 0.4 SD away.
+NOTHING_LEARNED_NATS = 0.1
+INFORMATION_BINS = 8
+
+
+@dataclass(eq=False, repr=False)
+class Posterior(Saveable):
+    """A sample's conditions, given its particles.
+
+    Attributes:
+        method: the method of the emulator that made it.
+        draws: a column for each unknown condition, in the user's units; categorical ones are `category`.
+        prior_draws: the same before the sample was seen.
+        known: the conditions that were given, with their values.
+        diagnostics: `converged`, `rhat`, `ess`, `resembles_study`, `resemblance_p`, `particles`,
+            `device` and `notes`.
+        particle_draws: method "particle" only; [particle, draw, column of `draws`], with a categorical
+            condition as the position of its level.
+        particle_diagnostics: method "particle" only; each particle's worst `rhat` and `ess`.
+        particle_modes: method "particle" only; each particle's most probable conditions.
+    """
+
+    method: str
+    draws: pd.DataFrame
+    prior_draws: pd.DataFrame
+    known: dict[str, Any] = field(default_factory=dict)
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    particle_draws: np.ndarray | None = None
+    particle_diagnostics: pd.DataFrame | None = None
+    particle_modes: pd.DataFrame | None = None
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The posterior mean and highest-density interval of each unknown numeric condition."""
+        check_level(level)
+        numeric = self.draws.select_dtypes("number")
+        rows = [(column.mean(), *highest_density(column.to_numpy(), level)) for _, column in numeric.items()]
+        index = pd.Index(numeric.columns, name="condition")
+        return pd.DataFrame(rows, index=index, columns=["estimate", "lower", "upper"], dtype=float)
+
+    @property
+    def probabilities(self) -> pd.Series:
+        """Each level's probability, indexed by unknown categorical condition and level."""
+        rows = [
+            (name, level, share)
+            for name, column in self.draws.select_dtypes("category").items()
+            for level, share in zip(column.cat.categories, _level_shares(column), strict=True)
+        ]
+        table = pd.DataFrame(rows, columns=["condition", "level", "probability"])
+        return table.set_index(["condition", "level"])["probability"].astype(float)
+
+    @property
+    def information(self) -> pd.DataFrame:
+        """What the sample taught about each unknown condition.
+
+        `narrowing` is 1 − posterior SD / prior SD (numeric conditions), `nats` is the Kullback–Leibler
+        divergence from the prior, and `learned` is False where the answer is in effect the prior.
+        """
+        rows = {}
+        for name, column in self.draws.items():
+            prior = self.prior_draws[name]
+            if column.dtype == "category":
+                after, before, narrowing = _level_shares(column), _level_shares(prior), np.nan
+            else:
+                values, ordered = column.to_numpy(), np.sort(prior.to_numpy())
+                edges = np.unique(ordered[np.arange(1, INFORMATION_BINS) * len(ordered) // INFORMATION_BINS])
+                after, before = (
+                    _shares(np.searchsorted(edges, each), len(edges) + 1) for each in (values, ordered)
+                )
+                narrowing = 1 - values.std() / ordered.std()
+            nats = float(np.sum(after * np.log(after / before)))
+            rows[name] = (narrowing, nats, nats >= NOTHING_LEARNED_NATS)
+        table = pd.DataFrame.from_dict(rows, orient="index", columns=["narrowing", "nats", "learned"])
+        return table.rename_axis("condition")
+
+    def __repr__(self) -> str:
+        return posterior_answer(self).text()
+
+    def _repr_html_(self) -> str:
+        return posterior_answer(self).html()
+
+
+def _level_shares(draws: pd.Series) -> np.ndarray:
+    return _shares(draws.cat.codes.to_numpy(), len(draws.cat.categories))
+
+
+def _shares(bins: np.ndarray, count: int) -> np.ndarray:
+    """Never exactly zero: a finite number of draws cannot rule a bin out."""
+    counts = np.bincount(bins, minlength=count) + 0.5
+    return counts / counts.sum()

@@ -1,0 +1,101 @@
+"""Learning an emulator from a study."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from jaxbass import runtime
+from jaxbass.basics.checks import check_count
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import match_name
+from jaxbass.basics.progress import reporting
+from jaxbass.calibration.emulator import Emulator
+from jaxbass.encoding import InputSpace
+from jaxbass.methods.joint import model as joint
+from jaxbass.methods.particle import model as particle
+from jaxbass.methods.protocol import Options, Training
+from jaxbass.study.curves import CurveReduction
+from jaxbass.study.sample import FeatureGuide
+from jaxbass.study.study import Study
+
+METHODS = ("joint", "particle")
+FEWEST_TRAINING_RUNS = 5  # from three, 90% intervals held little over half the time
+
+
+def train(
+    study: Study,
+    method: str = "joint",
+    *,
+    seed: int = 0,
+    components: int | None = None,
+    iterations: int | None = None,
+    chains: int | None = None,
+    size: str | None = None,
+    forward: Any = None,
+    device: str | None = None,
+    progress: bool = False,
+) -> Emulator:
+    """Learn how a study's conditions shape its particles.
+
+    Args:
+        method: "joint" calibrates a whole sample at once; "particle", the paper's, each particle apart.
+        components: how many principal components of the features to keep.
+        iterations: of each surface's chains, warm-up included.
+        chains: for each surface.
+        size: "joint" only; a feature to condition on, so that sieved samples are judged rightly.
+        forward: "joint" only; "bass" (the default), "linear", "gp", or a function that fits your own.
+        device: "cpu" or "gpu". By default, a GPU if JAX has one.
+
+    >>> import jaxbass
+    >>> study = jaxbass.Study(jaxbass.simulate(runs=30, particles=50), conditions=["feed", "x1", "x2"])
+    >>> train(study).conditions
+    ['feed', 'x1', 'x2']
+    """
+    options = {"components": components, "iterations": iterations, "chains": chains, "forward": forward}
+    (emulator,) = train_many(
+        [study], method, seeds=[seed], size=size, device=device, progress=progress, **options
+    )
+    return replace(emulator, guide=FeatureGuide.of(study.particles, study.features))
+
+
+def train_many(
+    studies: Sequence[Study],
+    method: str,
+    *,
+    seeds: Sequence[int],
+    size: str | None = None,
+    device: str | None = None,
+    progress: bool = False,
+    **given: Any,
+) -> list[Emulator]:
+    """`train` for several studies at once. Each emulator depends on its own study and seed alone."""
+    method, options = match_name(method, METHODS, "method"), Options(**given)
+    for name in ("components", "iterations", "chains"):
+        if getattr(options, name) is not None:
+            check_count(name, getattr(options, name), 1)
+    if method == "particle" and (size is not None or options.forward is not None):
+        raise InputError("size and forward are options of method joint, not of particle.")
+
+    def prepare(i: int) -> tuple[InputSpace, CurveReduction, Training]:
+        study = studies[i]
+        if not isinstance(study, Study):
+            raise InputError(f"train takes a Study, not a {type(study).__name__}.")
+        if len(study.design) < FEWEST_TRAINING_RUNS:
+            raise InputError(
+                f"Too few runs: there are {len(study.design)}, and {FEWEST_TRAINING_RUNS} are needed."
+            )
+        inputs, curves = InputSpace.of(study.design, study.categorical), CurveReduction.fit(study)
+        column = None if size is None else curves.names.index(match_name(size, curves.names, "feature"))
+        particles, x = [curves(run) for run in study.particles], inputs.encode(study.design)
+        job = Training(particles, x, inputs.level_counts, column, check_count("seed", seeds[i], 0))
+        return inputs, curves, job
+
+    with runtime.using(device), reporting("Training", progress) as report:
+        prepared = [prepare(i) for i in range(len(studies))]
+        models = (joint if method == "joint" else particle).train(
+            [each[-1] for each in prepared], options, report
+        )
+    return [
+        Emulator(method, inputs, list(study.design.index), job.x, list(study.features), curves, model)
+        for study, (inputs, curves, job), model in zip(studies, prepared, models, strict=True)
+    ]

@@ -1,0 +1,74 @@
+"""A posterior in plain words: the same sentences serve the terminal, a notebook and the report."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from jaxbass.basics.answer import Answer, percent, rounded
+from jaxbass.basics.names import listing
+
+if TYPE_CHECKING:
+    from jaxbass.calibration.posterior import Posterior
+
+
+def posterior_answer(posterior: "Posterior", level: float = 0.95) -> Answer:
+    information = posterior.information
+    sentences = [
+        _likeliest_level(name, shares.droplevel("condition"), information.loc[name, "learned"])
+        for name, shares in posterior.probabilities.groupby("condition", sort=False)
+    ]
+    if untold := list(information.index[~information["learned"]]):
+        sentences.append(
+            f"Could not be told from this sample: {listing(untold, len(untold))}. "
+            "There the result only repeats what was assumed beforehand."
+        )
+    if posterior.known:
+        given = ", ".join(f"{name} = {value}" for name, value in posterior.known.items())
+        sentences.append(f"Given as known: {given}.")
+    warnings, assurances = _checks(posterior.diagnostics)
+    table = _estimates(posterior.summary(level), information, level)
+    key = (
+        "An estimate is the posterior mean. The interval is the shortest range that holds the true value "
+        f"with {percent(level)} probability. The prior is what was assumed before the sample was seen."
+    )
+    return Answer(warnings, assurances + sentences, table, key, list(posterior.diagnostics.get("notes", [])))
+
+
+def _checks(diagnostics: dict) -> tuple[list[str], list[str]]:
+    """Warnings for the checks that failed, and a sentence for each of the others."""
+    warnings, sentences = [], []
+    if pd.isna(diagnostics.get("resembles_study")):
+        sentences.append("Whether the sample resembles the study was not checked.")
+    elif diagnostics["resembles_study"]:
+        sentences.append("The sample resembles the study's runs.")
+    else:
+        warnings.append(
+            "This sample does not resemble the study: no conditions in range explain it. "
+            "Do not rely on the estimates or their intervals."
+        )
+    if pd.notna(diagnostics.get("converged")) and not diagnostics["converged"]:
+        warnings.append("The sampler did not converge, so the estimates and intervals may be wrong.")
+    return warnings, sentences
+
+
+def _estimates(summary: pd.DataFrame, information: pd.DataFrame, level: float) -> pd.DataFrame:
+    rows = []
+    for name, row in summary.iterrows():
+        estimate, lower, upper = rounded(list(row), row["upper"] - row["lower"])
+        narrowing, learned = information.loc[name, ["narrowing", "learned"]]
+        gain = f"{narrowing:.0%} less uncertain" if narrowing >= 0.005 else "shifted, but as uncertain"
+        rows.append((name, estimate, f"{lower} to {upper}", gain if learned else "could not be told"))
+    headings = ["condition", "estimate", f"{percent(level)} interval", "against the prior"]
+    return pd.DataFrame(rows, columns=headings)
+
+
+def _likeliest_level(condition: str, shares: pd.Series, learned: bool) -> str:
+    ranked = shares.sort_values(ascending=False, kind="stable")
+    odds = ", ".join(f"{level} {_chance(share)}" for level, share in ranked.items())
+    verdict = f"is most likely {ranked.index[0]}" if learned else "could not be told"
+    return f"{condition} {verdict} ({odds})."
+
+
+def _chance(probability: float) -> str:
+    """Draws never show certainty, so neither do the words."""
+    return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"

@@ -1,1 +1,0 @@
-"""Tables in: reading, checking, transforming and simulating studies."""

@@ -1,0 +1,146 @@
+"""Inputs by name and in the user's units, to and from the unit arrays that surfaces work on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.limits import enforce
+from jaxbass.basics.names import Names, counted, listing, natural_order, tidy
+from jaxbass.io.cells import as_numbers, with_tidy_names
+from jaxbass.storage.archive import Saveable
+
+
+@dataclass(eq=False)
+class InputSpace(Saveable):
+    """A categorical input's `low` and `high` are the positions of its first and last level.
+
+    >>> space = InputSpace.of(pd.DataFrame({"x1": [10, 30], "feed": ["a", "b"]}), ["feed"])
+    >>> space.encode({"feed": "b", "x1": 15})
+    array([[0.25, 1.  ]])
+    """
+
+    names: list[str]
+    levels: dict[str, list[str]]
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, categorical: Iterable[str] = ()) -> "InputSpace":
+        """The ranges and levels that the columns of `frame` take."""
+        frame = with_tidy_names(frame, "The inputs' table")
+        chosen = {Names(frame.columns).match(name, "input") for name in categorical}
+        levels, ranges = {}, []
+        for name, column in frame.items():
+            if name in chosen:
+                levels[name] = sorted(set(_labels(column)[1]), key=natural_order)
+                enforce("levels", len(levels[name]), f"The categorical input {name!r}")
+            values = np.arange(len(levels[name])) if name in chosen else finite_numbers(column, "Input")
+            ranges.append((values.min(), values.max()))
+        return cls(list(frame.columns), levels, *np.array(ranges, float).T.copy())
+
+    @property
+    def level_counts(self) -> np.ndarray:
+        """Each input's number of levels, or 0 if it is numeric."""
+        return np.array([len(self.levels.get(name, ())) for name in self.names])
+
+    def encode(self, points: Any) -> np.ndarray:
+        """[point, input], from a table or mapping matched by name, or an array in the order of `names`."""
+        frame = self._table(points)
+        columns = Names(frame.columns)
+        unit = np.empty((len(frame), len(self.names)))
+        for i, name in enumerate(self.names):
+            column = frame[columns.match(name, "column for the input")]
+            if name in self.levels:
+                codes, labels = _labels(column)
+                known = Names(self.levels[name])
+                found = [self.levels[name].index(known.match(label, f"{name!r} level")) for label in labels]
+                unit[:, i] = np.array(found)[codes]
+            else:
+                span = self.high[i] - self.low[i]
+                unit[:, i] = (finite_numbers(column, "Input") - self.low[i]) / (span or 1)
+        return unit
+
+    def decode(self, unit: np.ndarray, names: Sequence[str] | None = None) -> pd.DataFrame:
+        """Unit values [point, one of `names`] as a table in the user's units. All inputs by default."""
+        columns = {}
+        for name, values in zip(self.names if names is None else names, np.transpose(unit), strict=True):
+            i, values = self.names.index(name), np.asarray(values, float)
+            if name in self.levels:
+                columns[name] = pd.Categorical.from_codes(np.rint(values).astype(int), self.levels[name])
+            else:
+                columns[name] = np.where(
+                    values == 1, self.high[i], self.low[i] + values * (self.high[i] - self.low[i])
+                )
+        return pd.DataFrame(columns, index=range(len(unit)))
+
+    def _table(self, points: Any) -> pd.DataFrame:
+        if not is_named(points, self.names):
+            cells = as_matrix(points, "The points")
+            if np.ndim(points) == 1 and len(self.names) > 1:
+                cells = cells.T
+            if cells.shape[1] != len(self.names):
+                raise InputError(
+                    f"The points have {counted(cells.shape[1], 'column')}, but there are "
+                    f"{counted(len(self.names), 'input')}: {listing(self.names)}."
+                )
+            return pd.DataFrame(cells, columns=self.names, copy=False)
+        return with_tidy_names(
+            as_table(dict(points) if isinstance(points, pd.Series) else points), "The table"
+        )
+
+
+def is_named(points: Any, names: Sequence[str]) -> bool:
+    """A Series is one point by name, unless it can only be the column of a lone input."""
+    if isinstance(points, pd.Series):
+        return len(names) > 1 or list(points.index) == list(names)
+    return isinstance(points, pd.DataFrame | Mapping)
+
+
+def as_table(columns: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
+    """A mapping's lone values are repeated down its columns."""
+    if isinstance(columns, pd.DataFrame):
+        return columns
+    one_row = all(np.ndim(value) == 0 for value in columns.values())
+    try:
+        return pd.DataFrame([dict(columns)] if one_row else dict(columns))
+    except ValueError as error:
+        raise InputError(f"The values given by name do not make a table: {error}.") from error
+
+
+def as_matrix(values: Any, what: str) -> np.ndarray:
+    """[row, column]; a flat sequence is one column."""
+    try:
+        cells = np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{what}: the rows are not all equally long.") from error
+    if cells.ndim > 2:
+        raise InputError(f"{what} must be [row, column], not of shape {cells.shape}.")
+    return cells if cells.ndim == 2 else cells.reshape(-1, 1)
+
+
+def finite_numbers(column: pd.Series, what: str) -> np.ndarray:
+    """The column in float64, or an error that names its first other cell."""
+    values = as_numbers(column)
+    if len(bad := np.flatnonzero(np.isnan(values))):
+        raise InputError(
+            f"{what} {column.name!r} is NaN, infinite or not a number in {counted(len(bad), 'row')}, "
+            f"first in row {column.index[bad[0]]}: {tidy(column.iloc[bad[0]])!r}."
+        )
+    return values
+
+
+def finite_matrix(values: Any, what: str) -> np.ndarray:
+    table = pd.DataFrame(as_matrix(values, what))
+    return np.column_stack([finite_numbers(column, f"In {what}, column") for _, column in table.items()])
+
+
+def _labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    codes, cells = pd.factorize(column)
+    labels = [tidy(cell) for cell in cells]
+    if len(blank := np.flatnonzero(np.array([*labels, ""])[codes] == "")):
+        raise InputError(f"Input {column.name!r} has no level in row {column.index[blank[0]]}.")
+    return codes, labels

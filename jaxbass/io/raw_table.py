@@ -1,0 +1,190 @@
+"""A text file or a worksheet as a grid of text cells, before any of them is understood."""
+
+import csv
+import io
+import re
+import statistics
+import warnings
+from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
+from typing import Any
+
+import charset_normalizer
+import clevercsv
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.limits import enforce, enforce_shape
+from jaxbass.basics.names import listing, match_name
+from jaxbass.io.numerals import GROUPED, flags, is_number
+
+HEAD_ROWS = 200
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+
+
+@dataclass(frozen=True)
+class RawTable:
+    """Cells as typed (null where empty), with each row's line number and its own count of cells.
+
+    In a long file, columns that hold nothing but measurements are floats already.
+    """
+
+    cells: pa.Table
+    lines: np.ndarray
+    widths: np.ndarray
+    delimiter: str = ""
+    mark: str | None = None  # the decimal mark, if it is known already
+
+    @classmethod
+    def of(cls, rows: list[list[str]], lines: Any) -> "RawTable":
+        columns = [pa.array([cell or None for cell in column], pa.string()) for column in zip_longest(*rows)]
+        cells = pa.table(columns, names=[str(place) for place in range(len(columns))])
+        return cls(cells, np.array(lines, dtype=int), np.array([len(row) for row in rows], dtype=int))
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "RawTable":
+        if not isinstance(rows, slice) and rows.all():
+            return self
+        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.filter(rows)
+        return replace(self, cells=cells, lines=self.lines[rows], widths=self.widths[rows])
+
+    def rows(self) -> list[list[str]]:
+        """The cells as lists, stripped: for a few rows only."""
+        columns = (column.cast(pa.string()).to_pylist() for column in self.cells.columns)
+        return [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
+
+
+def text_cells(raw: bytes) -> RawTable:
+    """Split delimited text into cells."""
+    # A table of numbers is no prose, so no reading is ruled out for looking unlike a language.
+    decoded = charset_normalizer.from_bytes(
+        raw[:100] if raw.isascii() else raw, cp_isolation=_ENCODINGS, threshold=1e9
+    ).best()
+    encoding = decoded.encoding if decoded else "utf_8"
+    lines = io.TextIOWrapper(io.BytesIO(raw), encoding)
+    head = list(islice(filter(str.strip, lines), HEAD_ROWS))
+    if not head or any("\0" in line for line in head):
+        raise InputError(
+            "it is not a text table, an xlsx workbook or a Parquet file." if head else "it is empty."
+        )
+    delimiter = _delimiter(head)
+    if delimiter == " ":  # columns lined up with any number of spaces
+        lines.seek(0)
+        head = [" ".join(line.split()) for line in head]
+        raw, encoding = "\n".join(" ".join(line.split()) for line in lines).encode(), "utf_8"
+    width = statistics.mode(len(next(csv.reader([line], delimiter=delimiter))) for line in reversed(head))
+    enforce_shape(raw.count(b"\n") or raw.count(b"\r"), width, "it")
+    table = _split(raw, encoding, delimiter, width, block=max(2**20, 8 * max(map(len, head))))
+    if b'"' in raw:
+        refuse_open_quote(table, width)
+    return table
+
+
+def _delimiter(head: list[str]) -> str:
+    lines = [line[:300].rstrip("\n") for line in head[:: 1 + len(head) // 12]]
+    last = head[-1].split()
+    # Commas also stand inside numbers and names, so they give way to a mark that is on every line.
+    delimiters = (
+        [mark for mark in ";\t" if all(mark in line.strip() for line in lines)]
+        or [mark for mark in ",;\t|" if any(mark in line for line in lines)]
+        or [" " if last[1:] and any(map(is_number, last)) else ","]
+    )
+    dialect = clevercsv.Detector().detect("\n".join(lines), delimiters, method="consistency")
+    return (dialect and dialect.delimiter) or delimiters[0]
+
+
+def _split(raw: bytes, encoding: str, delimiter: str, width: int, block: int) -> RawTable:
+    """Arrow splits the rows of the usual width. Titles, notes and other odd rows are put back among them."""
+    odd: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        odd[row.number] = row.text
+        return "skip"
+
+    names = [str(place) for place in range(width)]
+    cells = pyarrow.csv.read_csv(
+        pa.BufferReader(raw if raw.endswith(b"\n") or "utf_8" not in encoding else raw + b"\n"),
+        pyarrow.csv.ReadOptions(
+            column_names=names, encoding=encoding.replace("_", "-"), block_size=block, use_threads=False
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+        ),
+    )
+    lines, widths = np.arange(1, len(cells) + len(odd) + 1), np.full(len(cells) + len(odd), width)
+    if odd:
+        rows = [next(csv.reader([text], delimiter=delimiter, skipinitialspace=True)) for text in odd.values()]
+        enforce_shape(len(lines), max(map(len, rows)), "it")
+        others = RawTable.of(rows, list(odd))
+        order = np.argsort(np.append(np.delete(lines, others.lines - 1), others.lines), kind="stable")
+        cells = pa.concat_tables([cells, others.cells], promote_options="default").take(order)
+        widths[others.lines - 1] = others.widths
+    return RawTable(cells, lines, widths, delimiter)
+
+
+def refuse_open_quote(table: RawTable, width: int) -> None:
+    """A quotation mark that is never closed swallows the rows after it into one cell."""
+    row = f"[\r\n][^\r\n]([^\r\n]*[{table.delimiter}]){{{min(width - 1, 10)}}}"
+    for column in (column for column in table.cells.columns if column.type == pa.string()):
+        longest = pc.max(pc.binary_length(column)).as_py() or 0
+        if longest > width and (swallowed := flags(pc.match_substring_regex(column, row))).any():
+            raise InputError(
+                f"line {table.lines[swallowed.argmax()]:,} opens a quotation mark and does not close it."
+            )
+
+
+def workbook_cells(raw: bytes, sheet: str | None) -> RawTable:
+    """The cells of the named sheet, or of the only one that holds a table."""
+    import openpyxl  # slow to import, and most studies never need it
+
+    with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+        book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
+        sheets = [page for page in book.worksheets if page.sheet_state == "visible"]
+        if sheet is not None:
+            sheets = [book[match_name(sheet, book.sheetnames, "sheet")]]
+        pages = {page.title: _sheet_rows(page) for page in sheets}
+    filled = {title: rows for title, rows in pages.items() if rows}
+    tables = {title: rows for title, rows in filled.items() if _holds_table(rows)} or filled
+    if len(tables) != 1:
+        several = (
+            f"sheets {listing(map(repr, tables))} all hold tables. Save the one to use as a file of its own."
+        )
+        raise InputError(several if tables else "it is empty.")
+    (rows,) = tables.values()
+    width = max(map(len, rows.values()))
+    return RawTable.of([row + [""] * (width - len(row)) for row in rows.values()], list(rows))
+
+
+def _sheet_rows(page: Any) -> dict[int, list[str]]:
+    page.reset_dimensions()  # some writers state them wrongly, which would cut the table short
+    rows, cells = {}, 0
+    for line, row in enumerate(page.iter_rows(), start=1):
+        enforce("cells", cells := cells + len(row), "it")
+        if any(texts := [_as_text(cell) for cell in row]):
+            rows[line] = texts
+    return rows
+
+
+def _holds_table(rows: dict[int, list[str]]) -> bool:
+    """Whether a sheet has rows of several numbers, as a cover sheet or a page of notes has not."""
+    return any(sum(cell.lstrip("-")[:1].isdigit() for cell in row) > 1 for row in rows.values())
+
+
+def _as_text(cell: Any) -> str:
+    text = "" if cell.value is None else str(cell.value)
+    if isinstance(cell.value, float) and re.fullmatch(GROUPED["."], text):
+        return text + "0"  # a stored 1.234 cannot mean 1234
+    if isinstance(cell.value, int) and set(cell.number_format) == {"0"}:
+        return text.zfill(len(cell.number_format))  # shown as 007
+    return text

@@ -1,0 +1,1 @@
+"""Method "joint": a whole sample at once."""

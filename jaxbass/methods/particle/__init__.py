@@ -1,0 +1,1 @@
+"""Method "particle": a chain for each particle."""

@@ -1,0 +1,112 @@
+"""Method "particle": a surface for each principal component, fitted to every particle of the study."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxbass import runtime
+from jaxbass.basics.components import principal_axes
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.progress import Report
+from jaxbass.basics.ragged import Ragged
+from jaxbass.inverse.metropolis import MergedSplines
+from jaxbass.methods.protocol import Options, Training
+from jaxbass.methods.scores import StandardScores
+from jaxbass.spline.basis import Form
+from jaxbass.spline.chain import Draws
+from jaxbass.spline.marginal import Data, padded
+from jaxbass.spline.predict import Splines
+from jaxbass.spline.prior import make_prior
+from jaxbass.spline.sampler import Schedule, join, new_chain, sample
+
+COMPONENTS, ITERATIONS, SURFACE_DRAWS = 10, 10_000, 32
+KEPT_A_RUN = 256
+
+
+class Whitened(NamedTuple):
+    """whitener @ (components − intercept) is the surfaces' value plus N(0, I). Every field is [draw, ...]."""
+
+    surfaces: MergedSplines
+    intercept: np.ndarray
+    whitener: np.ndarray
+
+
+@dataclass(eq=False)
+class ParticleModel:
+    scores: StandardScores
+    axes: np.ndarray  # [feature, component]
+    sds: np.ndarray  # [component]
+    parts: list[Draws]  # a surface for each component, scaled to unit variance
+    kept: Ragged  # some particles of each run, to check a sample against
+
+    @property
+    def to_scores(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros(len(self.axes)), (self.axes * self.sds).T
+
+    def components(self, particles: np.ndarray) -> np.ndarray:
+        return self.scores(particles) @ (self.axes / self.sds)
+
+    @property
+    def most_terms(self) -> int:
+        return int(np.hstack([part.active for part in self.parts]).sum(1).max())
+
+    def whitened(self, width: int, shifted: Sequence[tuple[np.ndarray, np.ndarray]]) -> Whitened:
+        """All components' terms in `width` slots, with measurement errors added to the noise."""
+        terms, coefficients = jax.tree.map(
+            lambda field: runtime.pad(field[:, :width], width, 1), Splines.of(self.parts).merged()
+        )
+        noise = np.hstack([part.noise for part in self.parts]) * np.eye(len(self.parts))
+        for up, down in shifted:
+            shift = (self.components(up) - self.components(down)).mean(0) / 2
+            noise = noise + np.outer(shift, shift)
+        whitener = np.linalg.inv(np.linalg.cholesky(noise))
+        surfaces = MergedSplines(
+            terms if terms.subset.any() else terms._replace(subset=None), whitener @ coefficients.mT
+        )
+        intercept = np.hstack([part.intercept for part in self.parts])
+        return Whitened(runtime.single_precision(surfaces), intercept, whitener)
+
+
+def train(jobs: Sequence[Training], options: Options, report: Report) -> list[ParticleModel]:
+    reduced = runtime.in_threads(partial(_reduce, most=options.components or COMPONENTS), jobs)
+    chains, iterations = options.chains or 1, options.iterations or ITERATIONS
+    starts = [
+        new_chain(
+            data, make_prior(job.levels, data.count.sum()), runtime.key_data(job.seed, component, chain)
+        )
+        for job, (_, tables) in zip(jobs, reduced, strict=True)
+        for component, data in enumerate(tables)
+        for chain in range(chains)
+    ]
+    form = Form(categorical=any(job.levels.any() for job in jobs))
+    schedule = Schedule.of(iterations, -(-SURFACE_DRAWS // chains))
+    runs = iter(sample(starts, form, schedule, report(len(starts) * iterations)))
+    for model, tables in reduced:
+        model.parts = [join([next(runs).draws for _ in range(chains)]) for _ in tables]
+    return [model for model, _ in reduced]
+
+
+def _reduce(job: Training, most: int) -> tuple[ParticleModel, list[Data]]:
+    """Each component's collapsed data, from the runs' means and the scatter about them."""
+    runs = Ragged.of(job.particles)
+    counts, means = runs.counts, runs.means()
+    offsets = runs.offsets(means)
+    within = offsets.T @ offsets
+    centre = counts @ means / counts.sum()
+    covariance = (within + (means - centre).T * counts @ (means - centre)) / counts.sum()
+    scores = StandardScores.of(centre, np.sqrt(np.diag(covariance)))
+    inverse_sd = scores(centre + scores.sd) / np.where(scores.sd > 0, scores.sd, 1)
+    axes, variances = principal_axes(covariance * np.outer(inverse_sd, inverse_sd), most)
+    if not len(variances):
+        raise InputError("No feature varies in the training runs, so there is nothing to learn from.")
+    model = ParticleModel(scores, axes, np.sqrt(variances), [], runs.thinned(KEPT_A_RUN))
+    projection = inverse_sd[:, None] * axes / model.sds
+    scatters = np.sum(projection * (within @ projection), 0)
+    return model, [
+        padded(Data(job.x.T, y[None], counts, counts, np.full((1, 1), max(0, scatter))))
+        for y, scatter in zip(model.components(means).T, scatters, strict=True)
+    ]

@@ -1,0 +1,129 @@
+"""Method "particle": dealing a sample's particles out to chains, and gathering their draws."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbass import runtime
+from jaxbass.basics.checks import check_count
+from jaxbass.basics.progress import Report
+from jaxbass.basics.ragged import thinned
+from jaxbass.inverse.metropolis import Keep, ParticleDraws, Tile, run_tile
+from jaxbass.inverse.smc import Likelihood
+from jaxbass.methods.particle.model import Whitened
+from jaxbass.methods.populations import sample_until_converged
+from jaxbass.methods.protocol import Calibration, Inference
+
+STEPS, FEWEST_STEPS = 2000, 40
+CHAINS_A_TILE, TILES_A_GROUP = 64, 4
+DRAWS_A_PARTICLE = (100, 20, 8)  # the most of these that keeps a sample's draws within MOST_DRAWS
+MOST_DRAWS, MOST_POOLED = 4_000_000, 20_000
+# Converged: nearly all chains have a split R-hat this low for every condition.
+LARGEST_RHAT, CONVERGED_SHARE = 1.2, 0.95
+LONGER = 4
+NORMAL_DOF = 1e9
+# Multiplied, the likelihood has a spike for each draw of the surfaces, and more effort buys little.
+MULTIPLIED_DRAWS, MULTIPLIED_TRIES = 4, 2
+
+
+def calibrate(
+    jobs: Sequence[Calibration], report: Report, steps: int | None, detailed: bool
+) -> list[Inference]:
+    """Left to choose its own number of steps, a sample that has not converged is run again for longer."""
+    if steps is not None:
+        return run_chains(jobs, report, check_count("steps", steps, FEWEST_STEPS), detailed)
+    results = run_chains(jobs, report, STEPS, detailed)
+    again = [i for i, result in enumerate(results) if not result.diagnostics["converged"]]
+    longer = iter(run_chains([jobs[i] for i in again], report, LONGER * STEPS, detailed))
+    return [next(longer) if i in again else result for i, result in enumerate(results)]
+
+
+def multiply(jobs: Sequence[Calibration], report: Report) -> list[Inference]:
+    """All particles' likelihoods multiplied, with no run term: overconfident, and for comparison only."""
+    likelihoods = []
+    for job, (surfaces, intercept, whitener) in zip(jobs, _whitened(jobs), strict=True):
+        root, ones = np.sqrt(len(job.sample)), np.ones(len(intercept))
+        observed = root * whitener @ (job.model.components(job.sample).mean(0) - intercept)[..., None]
+        transform = root * np.broadcast_to(np.eye(intercept.shape[1]), whitener.shape)
+        likelihood = Likelihood(surfaces, transform, observed[..., 0], 0 * intercept, ones, NORMAL_DOF * ones)
+        likelihoods.append(
+            jax.tree.map(partial(thinned, most=MULTIPLIED_DRAWS), runtime.single_precision(likelihood))
+        )
+    return [inference for inference, _ in sample_until_converged(likelihoods, jobs, report, MULTIPLIED_TRIES)]
+
+
+def run_chains(jobs: Sequence[Calibration], report: Report, steps: int, detailed: bool) -> list[Inference]:
+    groups = runtime.in_threads(lambda pair: _tiles(*pair), list(zip(jobs, _whitened(jobs), strict=True)))
+    advance = report(sum(map(len, groups)))
+
+    def run(keep: Keep, stack: Tile) -> ParticleDraws:
+        thin = steps * 3 // 4 // keep.draws
+        with jax.enable_x64(False):
+            chains = runtime.compiled(_run_group, keep)(
+                stack, np.int32(steps - thin * keep.draws), np.int32(thin)
+            )
+        advance(len(jax.block_until_ready(chains).rhat))
+        return chains
+
+    keeps = [Keep(_draws_a_particle(len(job.sample), steps), detailed) for job in jobs]
+    results: dict[int, Inference] = {}
+    for keep in dict.fromkeys(keeps):
+        members = [i for i, each in enumerate(keeps) if each == keep]
+        items = [group for i in members for group in groups[i]]
+        a_chain = 20 * items[0].surfaces.coefficients.shape[-1] + 60 * keep.draws * len(jobs[0].space.known)
+        done = iter(runtime.in_batches(partial(run, keep), items, CHAINS_A_TILE * TILES_A_GROUP * a_chain))
+        for i in members:
+            results[i] = _inference([next(done) for _ in groups[i]], len(jobs[i].sample), steps)
+    return [results[i] for i in range(len(jobs))]
+
+
+def _whitened(jobs: Sequence[Calibration]) -> list[Whitened]:
+    widths = runtime.padded_sizes([job.model.most_terms for job in jobs], 64)
+    return [job.model.whitened(width, job.shifted) for job, width in zip(jobs, widths, strict=True)]
+
+
+def _draws_a_particle(particles: int, steps: int) -> int:
+    most = min(steps * 3 // 4, MOST_DRAWS // particles)
+    return next((count for count in DRAWS_A_PARTICLE if count <= most), DRAWS_A_PARTICLE[-1])
+
+
+def _run_group(keep: Keep, tiles: Tile, warmup: Any, thin: Any) -> ParticleDraws:
+    return jax.vmap(lambda tile: run_tile(keep, tile, warmup, thin))(tiles)
+
+
+def _tiles(job: Calibration, whitened: Whitened) -> list[Tile]:
+    """Groups of tiles. Particles are dealt to the tiles in turn, so that even a few meet several draws."""
+    surfaces, intercept, whitener = whitened
+    count = runtime.round_up(-(-len(job.sample) // CHAINS_A_TILE), TILES_A_GROUP)
+    rng = np.random.default_rng(runtime.key_data(job.seed))
+    draw = np.resize(rng.permutation(len(intercept)), count)
+    keys = rng.integers(2**32, size=(count, 2), dtype=np.uint32)
+    components = job.model.components(job.sample)
+    dealt = components[np.arange(count * CHAINS_A_TILE).reshape(-1, count).T % len(components)]
+    observed = (whitener[draw] @ (dealt - intercept[draw, None]).mT).astype(np.float32)
+    space = runtime.stack([job.space] * TILES_A_GROUP)
+    return [
+        Tile(
+            jax.tree.map(partial(np.take, indices=draw[rows], axis=0), surfaces),
+            observed[rows],
+            space,
+            keys[rows],
+        )
+        for rows in np.arange(count).reshape(-1, TILES_A_GROUP)
+    ]
+
+
+def _inference(groups: list[ParticleDraws], particles: int, steps: int) -> Inference:
+    def undeal(*parts: np.ndarray) -> np.ndarray:
+        return np.concatenate(parts).swapaxes(0, 1).reshape(-1, *parts[0].shape[2:])[:particles]
+
+    draws, rhat, ess, modes = jax.tree.map(undeal, *groups)
+    # A chain that never moved has no finite R-hat or ESS.
+    chains = ParticleDraws(draws, np.nan_to_num(rhat, nan=np.inf).max(1), np.nan_to_num(ess).min(1), modes)
+    worst = float(np.quantile(chains.rhat, CONVERGED_SHARE, method="lower"))
+    diagnostics = {"converged": worst <= LARGEST_RHAT, "rhat": worst, "ess": float(np.median(chains.ess))}
+    pooled = thinned(draws.swapaxes(0, 1), max(1, MOST_POOLED // particles))
+    return Inference(pooled.reshape(-1, draws.shape[-1]), diagnostics | {"steps": steps}, [], chains)

@@ -1,0 +1,66 @@
+"""Running independent populations of the whole-sample sampler until they agree."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from jaxbass import runtime
+from jaxbass.basics.progress import Report
+from jaxbass.inverse.smc import Likelihood, Population, Target, run_smc
+from jaxbass.methods.protocol import Calibration, Inference
+
+POPULATIONS = 4
+# Draws in each population and moves at each temperature. A sample goes on to the next until it converges.
+EFFORTS = ((512, 7), (512, 30), (4096, 40))
+LARGEST_RHAT = 1.02
+
+
+def sample_until_converged(
+    likelihoods: Sequence[Likelihood], jobs: Sequence[Calibration], report: Report, tries: int | None = None
+) -> list[tuple[Inference, float]]:
+    """Each job's draws, with the misfit that they leave."""
+    results: dict[int, tuple[Inference, float]] = {}
+    waiting = list(range(len(jobs)))
+    for effort in range(len(EFFORTS[:tries])):
+        found = _sample([(likelihoods[i], jobs[i]) for i in waiting], effort, report)
+        for i, populations in zip(waiting, found, strict=True):
+            results[i] = _inference(populations), float(populations.misfit.mean())
+        waiting = [i for i in waiting if not results[i][0].diagnostics["converged"]]
+        if not waiting:
+            break
+    return [results[i] for i in range(len(jobs))]
+
+
+def _sample(cases: Sequence[tuple[Likelihood, Calibration]], effort: int, report: Report) -> list[Population]:
+    """Independent populations for each case, as [population, ...]."""
+    size, moves = EFFORTS[effort]
+    targets = [
+        Target(likelihood, job.space, runtime.key_data(job.seed, effort, population))
+        for likelihood, job in cases
+        for population in range(POPULATIONS)
+    ]
+    advance = report(len(targets))
+
+    def run(stack: Target) -> Population:
+        with jax.enable_x64(False):
+            populations = jax.device_get(runtime.compiled(run_smc, size)(stack, np.int32(moves)))
+        advance(len(stack.key))
+        return populations
+
+    width = max(leaf.shape[1] for leaf in jax.tree.leaves(targets[0].likelihood) if leaf.ndim > 1)
+    done = runtime.in_batches(run, targets, 40 * size * width * len(targets[0].likelihood.dof))
+    groups = (done[i : i + POPULATIONS] for i in range(0, len(done), POPULATIONS))
+    return [runtime.stack(group) for group in groups]
+
+
+def _inference(populations: Population) -> Inference:
+    """Converged where independent populations agree, in centre and in spread."""
+    scores = populations.scores.astype(float)
+    both = np.concatenate([scores, np.abs(scores - scores.mean((0, 1)))], axis=-1)
+    between, within = both.mean(1).var(0, ddof=1), both.var(1).mean(0) + 1e-300
+    rhat = float(np.sqrt(1 + np.max(between / within)))
+    ess = float(min(POPULATIONS / np.mean((between / within)[: scores.shape[-1]]), scores[..., 0].size))
+    converged = bool(populations.finished.all() and rhat <= LARGEST_RHAT)
+    draws = populations.draws.reshape(-1, scores.shape[-1])
+    return Inference(draws, {"converged": converged, "rhat": rhat, "ess": ess}, [])

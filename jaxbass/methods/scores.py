@@ -1,0 +1,94 @@
+"""Transforms of features, learned from training runs alone."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.special import ndtr, ndtri
+
+from jaxbass import runtime
+from jaxbass.basics.ragged import Ragged
+
+SCORE_KNOTS = 41
+LARGEST_SCORE = 3.2
+PARTICLES_FOR_QUANTILES = 16384
+VALUES_A_TILE = 2**17
+
+
+class NormalScores(NamedTuple):
+    """A rising, piecewise-linear map of each feature to about N(0, 1), flat beyond its outer knots."""
+
+    knots: np.ndarray  # [feature, knot]
+    scores: np.ndarray  # [feature, knot]
+
+    @classmethod
+    def fit(cls, runs: Ragged) -> "NormalScores":
+        ordered = np.sort(runs.pooled(PARTICLES_FOR_QUANTILES).T.copy(), axis=1)
+        count = ordered.shape[1]
+        ranks = (ndtr(np.linspace(-LARGEST_SCORE, LARGEST_SCORE, SCORE_KNOTS)) * count).astype(int)
+        knots = ordered[:, ranks]
+        # Tied values share the score of their middle rank.
+        middle = [
+            (np.searchsorted(column, at, "left") + np.searchsorted(column, at, "right")) / 2
+            for column, at in zip(ordered, knots, strict=True)
+        ]
+        return cls(knots, ndtri(np.array(middle) / count))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """On the device: every fold scores all its particles, and `np.interp` takes ten times as long."""
+        rows = max(1, VALUES_A_TILE // values.shape[1])
+        *tiles, last = np.split(np.asarray(values, float), range(rows, len(values), rows))
+        rises, gaps = np.diff(self.scores), np.diff(self.knots)
+        ramps = self.knots[:, :-1], rises / np.maximum(gaps, 1e-300), rises, self.scores[:, :1]
+        with runtime.using():
+            compiled = runtime.compiled(_sum_of_ramps)
+            scored = runtime.in_batches(
+                lambda stack: compiled(stack, *ramps), [*tiles, runtime.pad(last, rows)], 24 * VALUES_A_TILE
+            )
+        return np.hstack(scored)[:, : len(values)].T
+
+    def invert(self, scores: np.ndarray) -> np.ndarray:
+        return np.column_stack(
+            [np.interp(*row) for row in zip(scores.T, self.scores, self.knots, strict=True)]
+        )
+
+    def far_outside(self, values: np.ndarray) -> np.ndarray:
+        """Rows with a value over twice as far from the median as the outer knots are, on its longer side."""
+        low, median, high = self.knots[:, [0, SCORE_KNOTS // 2, -1]].T
+        reach = np.maximum(high - median, median - low)
+        reach = np.where(reach > 0, 2 * reach, np.inf)
+        return np.any((values > median + reach) | (values < median - reach), axis=1)
+
+
+def _sum_of_ramps(values: Array, starts: Array, slopes: Array, rises: Array, total: Array) -> Array:
+    """[feature, row] from values [row, feature]. With no search and no lookup, this is one fused loop."""
+    for start, slope, rise in zip(*(part.T[..., None] for part in (starts, slopes, rises)), strict=True):
+        line = (values.T - start) * slope
+        total += jnp.where(line < 0, 0, jnp.where(line > rise, rise, line))
+    return total.astype(jnp.float32)
+
+
+class StandardScores(NamedTuple):
+    """Each feature less its mean, over its SD. A constant feature scores 0 whatever its value."""
+
+    mean: np.ndarray
+    sd: np.ndarray
+
+    @classmethod
+    def of(cls, mean: np.ndarray, sd: np.ndarray) -> "StandardScores":
+        return cls(mean, np.where(sd > 1e-12 * np.abs(mean), sd, 0))
+
+    @classmethod
+    def fit(cls, runs: Ragged) -> "StandardScores":
+        values = runs.pooled(PARTICLES_FOR_QUANTILES)
+        return cls.of(values.mean(0), values.std(0))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.mean) / np.where(self.sd > 0, self.sd, np.inf)
+
+    def invert(self, scores: np.ndarray) -> np.ndarray:
+        return self.mean + scores * self.sd
+
+    def far_outside(self, values: np.ndarray) -> np.ndarray:
+        return np.zeros(len(values), bool)

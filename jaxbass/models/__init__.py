@@ -1,1 +1,0 @@
-"""What users hold: surfaces, emulators and posteriors, with names and units."""

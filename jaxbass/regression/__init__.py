@@ -1,0 +1,1 @@
+"""`fit`, and the `Surface` that it returns."""

@@ -1,0 +1,171 @@
+"""`fit`: BASS regression of one or many outputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxbass import runtime
+from jaxbass.basics.errors import InputError
+from jaxbass.encoding import finite_matrix
+from jaxbass.regression.chain_state import Sampling, run
+from jaxbass.regression.observations import read_observations
+from jaxbass.regression.output_map import OutputMap, each_apart, given_basis, principal_components
+from jaxbass.regression.settings import (
+    CHAINS,
+    ITERATIONS,
+    LARGEST_DEGREE,
+    MOST_CHAINS,
+    MOST_ITERATIONS,
+    Settings,
+    default_temperatures,
+    read_prior,
+    read_temperatures,
+    whole,
+)
+from jaxbass.regression.surface import Surface
+from jaxbass.spline.basis import Form
+from jaxbass.spline.chain import Draws
+from jaxbass.spline.predict import Splines, predict
+
+# Up to this many outputs or components are all kept. Of more, this many at a time are tried in a short run.
+FEW_COMPONENTS = 12
+TRIAL_ITERATIONS = 3000
+LEAST_SHARE = 1e-6
+
+
+def fit(
+    X: Any,
+    y: Any,
+    *,
+    seed: int = 0,
+    categorical: Sequence[str | int] | None = None,
+    weights: Any = None,
+    degree: int = 1,
+    max_order: int | None = None,
+    prior: Mapping[str, Any] | None = None,
+    components: float | None = None,
+    basis: Any = None,
+    shared: bool = False,
+    scale: bool = True,
+    iterations: int | None = None,
+    chains: int | None = None,
+    warmup: int | None = None,
+    draws: int = 1000,
+    temperatures: int | Sequence[float] | None = None,
+    device: str | None = None,
+    progress: bool = False,
+) -> Surface:
+    """Sample y = a₀ + Σ aₘ Bₘ(x) + ε, where the number and shape of the terms Bₘ are unknown.
+
+    Args:
+        X: [row, input] as an array, a DataFrame or a mapping of columns; one input may be flat.
+        y: [row] or [row, output].
+        categorical: names or positions of inputs. Text, boolean and `category` columns need no naming.
+        weights: each row's precision: its noise variance is σ² / weight.
+        degree: of each factor of a term.
+        max_order: the most inputs in one term; 3 by default.
+        prior: any of orders, edge, count_shape, count_rate, max_terms, min_support, g_shape, g_scale,
+            noise_dof and noise_scale.
+        components: principal components of y to keep: a count, or a share of the variance below 1.
+            By default up to 12 outputs are each fitted apart; of more, the components that the inputs
+            help to explain.
+        basis: [output, function], to use in place of principal components.
+        shared: one set of terms for all components, with a full noise covariance.
+        scale: standardise each output before taking principal components.
+        iterations: for each chain, warm-up included; 10,000 by default.
+        chains: 6 by default.
+        warmup: iterations to discard; the first half by default.
+        draws: the most to keep, over all chains; a chain yields at most one in 32 iterations.
+        temperatures: for parallel tempering, their number, or a ladder that rises from 1. By default 3,
+            but just 1 for a single chain or over 1,000 rows.
+
+    >>> x = np.linspace(0, 1, 100)
+    >>> surface = fit(x, abs(x - 0.5), seed=0)
+    >>> surface.predict([0.1, 0.8]).mean(0).round(2)
+    array([0.4, 0.3])
+    """
+    inputs, names, observed = read_observations(X, y, weights, categorical)
+    form = Form(whole(degree, "degree", most=LARGEST_DEGREE), bool(inputs.levels))
+    iterations = whole(ITERATIONS if iterations is None else iterations, "iterations", most=MOST_ITERATIONS)
+    chains = whole(CHAINS if chains is None else chains, "chains", most=MOST_CHAINS)
+    if temperatures is None:
+        temperatures = default_temperatures(len(observed.x), chains)
+    settings = Settings(
+        seed=whole(seed, "seed", least=0),
+        chains=chains,
+        iterations=iterations,
+        warmup=None if warmup is None else whole(warmup, "warmup", least=0, most=iterations - 1),
+        draws=whole(draws, "draws"),
+        temperatures=read_temperatures(temperatures),
+        shared=bool(shared),
+        prior=read_prior(prior, max_order),
+    )
+    with runtime.using(device):
+        sampling = Sampling(observed, observed.y, inputs.level_counts, settings)
+        outputs, scores = _latent_outputs(sampling, form, names, components, basis, scale)
+        if shared and scores.shape[1] > max(1, len(scores) // 2):
+            raise InputError(
+                f"Shared terms need two rows for each component, and there are {len(scores)} for "
+                f"{scores.shape[1]}. Ask for fewer components, or leave shared off."
+            )
+        sampling, parts = run(replace(sampling, scores=scores), form, [], progress)
+        if len(names) > 1:
+            fitted = _fitted(parts, observed.x, form)
+            outputs = outputs.with_errors(observed.y, scores, fitted, observed.weights, shared)
+    return Surface(inputs, replace(outputs, scalar=len(names) == 1), form.degree, parts, sampling)
+
+
+def _latent_outputs(
+    sampling: Sampling, form: Form, names: list[str], components: Any, basis: Any, scale: bool
+) -> tuple[OutputMap, np.ndarray]:
+    y, weights = sampling.observations.y, sampling.observations.weights
+    if basis is not None:
+        if components is not None:
+            raise InputError("Give components or basis, not both.")
+        return given_basis(y, weights, names, finite_matrix(basis, "basis"))
+    if components is None and not sampling.settings.shared and len(names) <= FEW_COMPONENTS:
+        return each_apart(y, weights, names)  # a rotation would blend a noisy output into an exact one
+    outputs, scores, shares = principal_components(y, weights, names, scale)
+    sampling = replace(sampling, scores=scores)
+    count = _explained(sampling, form, shares) if components is None else _counted(components, shares)
+    return replace(outputs, loadings=outputs.loadings[:count]), scores[:, :count]
+
+
+def _fitted(parts: list[Draws], x: np.ndarray, form: Form) -> np.ndarray:
+    """The latent outputs' posterior mean [row, latent], from a few of the draws."""
+    splines = Splines.of(parts)
+    draws, latent = len(splines.intercept), splines.intercept[0].size
+    some = splines.take(slice(None, None, -(-draws // 24)))
+    return predict(some, x, form, np.zeros(latent), np.eye(latent)).mean(0)
+
+
+def _counted(components: Any, shares: np.ndarray) -> int:
+    if isinstance(components, float | np.floating) and 0 < components <= 1:
+        return min(len(shares), int(np.searchsorted(np.cumsum(shares), components)) + 1)
+    return min(len(shares), whole(components, "components, unless it is a share of the variance below 1,"))
+
+
+def _explained(sampling: Sampling, form: Form, shares: np.ndarray) -> int:
+    """How many components to keep. A share of the variance would either drop signal or fit much noise."""
+    if len(shares) <= FEW_COMPONENTS:
+        return len(shares)
+    trial = replace(
+        sampling.settings,
+        chains=1,
+        iterations=TRIAL_ITERATIONS,
+        warmup=None,
+        temperatures=[1.0],
+        shared=False,
+    )
+    count, most = 1, _counted(1 - LEAST_SHARE, shares)
+    by_chance = np.clip(20 / len(sampling.scores), 0.02, 0.2)
+    for start in range(0, most, FEW_COMPONENTS):
+        scores = sampling.scores[:, start : min(most, start + FEW_COMPONENTS)]
+        _, parts = run(replace(sampling, scores=scores, settings=trial), form, [], False)
+        explained = np.flatnonzero([np.median(part.noise) < 1 - by_chance for part in parts])
+        if not len(explained):
+            break
+        count = start + int(explained[-1]) + 1
+    return count

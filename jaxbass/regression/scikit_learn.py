@@ -1,0 +1,78 @@
+"""`fit` as a scikit-learn regressor."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jaxbass.regression.fitting import fit
+from jaxbass.regression.surface import VALUES_AT_ONCE
+
+
+class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Predicts the posterior mean. The parameters are those of `jaxbass.fit`, and `surface_` is its result.
+
+    >>> X = np.random.default_rng(0).random((200, 3))
+    >>> BASSRegressor().fit(X, X[:, 0] * X[:, 1]).score(X, X[:, 0] * X[:, 1]) > 0.99
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        degree: int = 1,
+        max_order: int | None = None,
+        categorical: Sequence[str | int] | None = None,
+        prior: Mapping[str, Any] | None = None,
+        components: float | None = None,
+        shared: bool = False,
+        iterations: int | None = None,
+        chains: int | None = None,
+        temperatures: int | Sequence[float] | None = None,
+        device: str | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.degree = degree
+        self.max_order = max_order
+        self.categorical = categorical
+        self.prior = prior
+        self.components = components
+        self.shared = shared
+        self.iterations = iterations
+        self.chains = chains
+        self.temperatures = temperatures
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, weights: Any = None) -> "BASSRegressor":
+        """`weights` are precisions, where scikit-learn's `sample_weight` would count repeats of a row."""
+        checks = {"multi_output": True, "y_numeric": True, "ensure_min_samples": 2}
+        cells, y = validate_data(self, X, y, **checks, **self._cell_checks(X))
+        options = self.get_params()
+        state = options.pop("random_state")
+        seed = int(state) if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31)
+        self.surface_ = fit(
+            X if isinstance(X, pd.DataFrame) else cells, y, weights=weights, seed=seed, **options
+        )
+        self.output_shape_ = y.shape[1:]
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The posterior mean, and with `return_std` its posterior SD, which leaves out the noise."""
+        check_is_fitted(self)
+        cells = validate_data(self, X, reset=False, **self._cell_checks(X))
+        mean, sd = np.empty((2, len(cells), *self.output_shape_))
+        values_a_row = len(self.surface_.term_counts) * len(self.surface_.outputs.names)
+        for rows in gen_batches(len(cells), max(1, VALUES_AT_ONCE // values_a_row)):
+            draws = self.surface_.predict(cells[rows], device=self.device)
+            draws = draws.reshape(len(draws), *mean[rows].shape)
+            mean[rows], sd[rows] = draws.mean(0), draws.std(0)
+        return (mean, sd) if return_std else mean
+
+    def _cell_checks(self, X: Any) -> dict[str, Any]:
+        has_labels = self.categorical is not None or isinstance(X, pd.DataFrame)
+        return {"dtype": None if has_labels else "numeric"}

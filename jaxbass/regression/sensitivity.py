@@ -1,0 +1,135 @@
+"""Sobol indices and main effects, by name and in the user's units."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.intervals import summarised
+from jaxbass.basics.names import listing, match_name
+from jaxbass.beliefs import RANKS, Beliefs, level_chances, stated_quantiles
+from jaxbass.encoding import InputSpace
+from jaxbass.spline import sobol
+from jaxbass.spline.predict import Splines, predict
+
+if TYPE_CHECKING:
+    from jaxbass.regression.surface import Surface
+
+QUANTILES = 512  # stand for a distribution that is not uniform
+CURVE_POINTS = 51
+
+
+def measure_of(inputs: InputSpace, bounds: Any, prior: Any) -> sobol.Measure:
+    """Uniform on each input's range or levels, unless `bounds` or `prior` says otherwise."""
+    beliefs = Beliefs.of(inputs, None, bounds, prior)
+    count = len(inputs.names)
+    size = QUANTILES if set(beliefs.prior) - set(inputs.levels) else inputs.level_counts.max()
+    measure = sobol.Measure(np.zeros(count), np.ones(count), np.zeros((count, size)), np.zeros((count, size)))
+    for i, name in enumerate(inputs.names):
+        low, span = inputs.low[i], inputs.high[i] - inputs.low[i] or 1
+        if levels := inputs.levels.get(name):
+            chances = level_chances(name, beliefs.prior.get(name, {}), levels)
+            measure.nodes[i, : len(levels)] = range(len(levels))
+            measure.weights[i, : len(levels)] = chances / chances.sum()
+        elif name in beliefs.prior:
+            values = np.interp((np.arange(size) + 0.5) / size, RANKS, stated_quantiles(name, beliefs))
+            measure.nodes[i], measure.weights[i] = (values - low) / span, 1 / size
+            measure.low[i], measure.high[i] = measure.nodes[i, [0, -1]]
+        elif name in beliefs.bounds:
+            measure.low[i], measure.high[i] = (np.array(beliefs.bounds[name]) - low) / span
+    return measure
+
+
+def indices(
+    surface: "Surface",
+    splines: Splines,
+    interactions: bool,
+    *,
+    by_output: bool = False,
+    groups: Mapping[str, Sequence[str]] | None = None,
+    bounds: Any = None,
+    prior: Any = None,
+    relative: bool = True,
+) -> tuple[dict[str, np.ndarray], pd.Index]:
+    """Draws [draw, row] of each kind of index, and the rows' labels."""
+    names, group_of = _grouping(surface.inputs, groups)
+    rows = [] if interactions else names
+
+    def combine(sets: list[frozenset[int]]) -> list[list[int]]:
+        exactly, including = defaultdict(list), defaultdict(list)
+        for place, each in enumerate(sets):
+            touched = tuple(sorted({group_of[i] for i in each}))
+            exactly[touched].append(place)
+            for group in touched:
+                including[group].append(place)
+        if interactions:
+            found = sorted((each for each in exactly if len(each) > 1), key=lambda each: (len(each), each))
+            rows.extend(" × ".join(names[group] for group in each) for each in found)
+            chosen = [exactly[each] for each in found]
+        else:
+            chosen = [exactly[(i,)] for i in range(len(names))] + [including[i] for i in range(len(names))]
+        return [*chosen, list(range(1, len(sets)))]
+
+    measure, loadings = measure_of(surface.inputs, bounds, prior), surface.outputs.loadings
+    size = np.abs(loadings).max() or 1  # so that squares neither overflow nor vanish
+    variances = sobol.variances(splines, surface.form, measure, loadings / size, combine, not by_output)
+    parts, whole = variances[:, :-1], variances[:, -1:]
+    values = np.minimum(1, parts / np.where(whole > 0, whole, 1)) if relative else parts * size**2
+    kinds = ["share"] if interactions else ["first", "total"]
+    index = pd.Index(rows, name="inputs" if interactions else "input")
+    if by_output:
+        index = pd.MultiIndex.from_product([surface.outputs.names, index], names=["output", index.name])
+    each = zip(kinds, np.split(values, len(kinds), axis=1), strict=True)
+    return {kind: part.mT.reshape(len(part), -1) for kind, part in each}, index
+
+
+def index_table(draws: dict[str, np.ndarray], index: pd.Index, level: float, each_draw: bool) -> pd.DataFrame:
+    if each_draw:
+        count = len(next(iter(draws.values())))
+        labels = pd.DataFrame({"draw": range(count)}).merge(index.to_frame(index=False), how="cross")
+        return pd.DataFrame(
+            {kind: part.ravel() for kind, part in draws.items()}, pd.MultiIndex.from_frame(labels)
+        )
+    tables = [
+        summarised(part, level).set_axis([kind, f"{kind}_lower", f"{kind}_upper"], axis=1)
+        for kind, part in draws.items()
+    ]
+    table = pd.concat(tables, axis=1).set_axis(index)
+    return table[[*draws, *table.columns.drop(list(draws))]]
+
+
+def main_effects(surface: "Surface", splines: Splines, level: float, bounds: Any, prior: Any) -> pd.DataFrame:
+    inputs, outputs = surface.inputs, surface.outputs
+    measure = measure_of(inputs, bounds, prior)
+    means = sobol.factor_means(splines, surface.form, measure)
+    tables = []
+    for i, name in enumerate(inputs.names):
+        levels = inputs.level_counts[i]
+        grid = np.arange(levels) if levels else np.linspace(measure.low[i], measure.high[i], CURVE_POINTS)
+        grid = grid if inputs.high[i] > inputs.low[i] else grid[:1]
+        x = np.repeat(grid[:, None], len(inputs.names), axis=1).astype(float)
+        effect = predict(
+            sobol.main_effect(splines, means, i), x, surface.form, 0 * outputs.centre, outputs.loadings
+        )
+        labels = pd.DataFrame({"input": name, "value": list(inputs.decode(grid[:, None], [name])[name])})
+        labels = labels.merge(pd.DataFrame({"output": outputs.names}), how="cross")
+        tables.append(labels.join(summarised(effect, level)))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _grouping(inputs: InputSpace, groups: Mapping[str, Sequence[str]] | None) -> tuple[list[str], list[int]]:
+    """The groups' names, and each input's place among them. An input in no group stands alone."""
+    home: dict[str, str] = {}
+    for group, members in (groups or {}).items():
+        for member in [members] if isinstance(members, str) else members:
+            name = match_name(member, inputs.names, "input")
+            if home.setdefault(name, str(group)) != str(group):
+                raise InputError(f"The input {name!r} is in two groups.")
+    if clash := [name for name in inputs.names if name not in home and name in home.values()]:
+        raise InputError(f"A group cannot take the name of an input outside it: {listing(clash)}.")
+    labels = [home.get(name, name) for name in inputs.names]
+    names = list(dict.fromkeys(labels))
+    return names, [names.index(label) for label in labels]

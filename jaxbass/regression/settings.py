@@ -1,0 +1,86 @@
+"""The options of a regression: their checks, and their defaults for a problem of a given size."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxbass.basics.checks import check_count
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import match_name
+from jaxbass.spline.prior import Prior, make_prior
+
+ITERATIONS, CHAINS = 10_000, 6
+MOST_ITERATIONS, MOST_CHAINS = 10**9, 10_000
+LARGEST_DEGREE, LARGEST_ORDER = 10, 8
+LADDER_RATIO = 1.2
+_POSITIVE = ("count_shape", "count_rate", "g_shape", "g_scale", "noise_scale")
+_PRIOR_OPTIONS = (*_POSITIVE, "edge", "max_terms", "min_support", "noise_dof", "orders")
+
+
+@dataclass
+class Settings:
+    seed: int
+    chains: int
+    iterations: int
+    warmup: int | None
+    draws: int
+    temperatures: list[float]
+    shared: bool
+    prior: dict[str, Any]  # the options of `make_prior` that the user set
+
+
+def default_temperatures(rows: int, chains: int) -> int:
+    """With few rows, replicas share a step's fixed cost; with many, the time is better spent on chains."""
+    return 3 if chains > 1 and rows <= 1000 else 1
+
+
+def full_prior(levels: np.ndarray, rows: int, options: Mapping[str, Any]) -> Prior:
+    """Unlike classical BASS, factors may be linear, and more rows lead one to expect more terms."""
+    defaults: dict[str, Any] = {
+        "edge": 0.3,
+        "count_shape": 2,
+        "count_rate": min(2, 50 / rows),
+        "min_support": min(20, rows / 5 + 2, rows / 2),
+    }
+    return make_prior(levels, rows, **{**defaults, **options})
+
+
+def whole(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
+    """`check_count`, which here also takes such as 1e5."""
+    is_whole = isinstance(value, numbers.Real) and float(value).is_integer()
+    return check_count(name, int(value) if is_whole else value, least, most)
+
+
+def read_temperatures(temperatures: Any) -> list[float]:
+    if np.ndim(temperatures) == 0:
+        return [LADDER_RATIO**rung for rung in range(whole(temperatures, "temperatures", most=100))]
+    ladder = [float(value) for value in temperatures]
+    if ladder[:1] != [1] or not np.all(np.diff(ladder) > 0):
+        raise InputError(f"temperatures must start at 1 and rise, such as [1, 1.2, 1.5], not {ladder}.")
+    return ladder
+
+
+def read_prior(prior: Mapping[str, Any] | None, max_order: int | None) -> dict[str, Any]:
+    options = {
+        match_name(name, _PRIOR_OPTIONS, "prior option"): value for name, value in (prior or {}).items()
+    }
+    order = whole(3 if max_order is None else max_order, "max_order", most=LARGEST_ORDER)
+    orders = np.atleast_1d(np.asarray(options.pop("orders", [1] * order), float))
+    whole(len(orders), "The number of prior orders", most=LARGEST_ORDER)
+    if not (np.all(np.isfinite(orders) & (orders >= 0)) and orders[0] > 0):
+        raise InputError(f"The prior's orders must be weights, the first above 0, not {orders.tolist()}.")
+    if max_order is not None and len(orders) != order:
+        raise InputError(f"max_order is {order}, but the prior weighs {len(orders)} orders.")
+    for name, value in options.items():
+        limit = 1 if name == "edge" else np.inf
+        if not (isinstance(value, numbers.Real) and 0 <= float(value) < limit) or (
+            name in _POSITIVE and value == 0
+        ):
+            allowed = (
+                "above 0" if name in _POSITIVE else "from 0 to below 1" if limit == 1 else "of 0 or more"
+            )
+            raise InputError(f"The prior's {name} must be a finite number {allowed}, not {value!r}.")
+    return {**{name: float(value) for name, value in options.items()}, "orders": orders.tolist()}

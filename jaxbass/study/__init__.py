@@ -1,0 +1,1 @@
+"""Tables to a checked study or sample. Nothing here uses JAX."""

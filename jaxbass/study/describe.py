@@ -1,0 +1,74 @@
+"""Saying what was understood of a study."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxbass.basics.names import counted, listing
+
+if TYPE_CHECKING:
+    from jaxbass.study.study import Study
+
+
+def headline(study: "Study") -> str:
+    """The study's size, in one line."""
+    sizes = [len(run) for run in study.particles]
+    each = f"{min(sizes):,}" + (f" to {max(sizes):,}" if max(sizes) > min(sizes) else "")
+    return (
+        f"{counted(len(sizes), 'run')}, {counted(sum(sizes), 'particle')} ({each} a run), "
+        f"{counted(len(study.conditions), 'condition')}, {counted(len(study.features), 'feature')}"
+    )
+
+
+def brief_account(study: "Study") -> str:
+    """The size, the features used, and what was left out."""
+    return "\n".join([headline(study), f"Features: {listing(_feature_names(study), 40)}", *study.notes])
+
+
+def full_account(study: "Study") -> str:
+    """All that `jaxbass inspect` prints."""
+    sections = {
+        "Files": _wrapped(listing(study.sources, 5)),
+        "Runs": _wrapped(listing(study.design.index, 100)),
+        "Conditions": list(_conditions(study)),
+        "Features used": _wrapped(listing(_feature_names(study), 1000)),
+        "Columns left out": [
+            line for group in left_out_groups(study.left_out, 200) for line in _wrapped(group)
+        ],
+        "Notes": [line for note in study.remarks for line in _wrapped(note)],
+    }
+    blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
+    return "\n\n".join([headline(study), *blocks])
+
+
+def left_out_groups(left_out: dict[str, str], most: int) -> list[str]:
+    """'X, Y (position)' for each reason."""
+    groups: dict[str, list[str]] = {}
+    for name, reason in left_out.items():
+        groups.setdefault(reason, []).append(name or "the unnamed column")
+    return [f"{listing(names, most)} ({reason})" for reason, names in groups.items()]
+
+
+def _conditions(study: "Study") -> Iterator[str]:
+    width = max(map(len, study.conditions))
+    for name, values in study.design.items():
+        if name in study.categorical:
+            levels = (f"{level} ({counted(np.sum(values == level), 'run')})" for level in study.levels[name])
+            yield f"{name:{width}}  categorical: {', '.join(levels)}"
+        else:
+            span = f"{values.min():g} to {values.max():g}"
+            yield f"{name:{width}}  {span}, {counted(values.nunique(), 'value')}"
+
+
+def _feature_names(study: "Study") -> list[str]:
+    kinds = {"curve": study.curves, "outline": study.outlines}
+    points = {point for curves in kinds.values() for columns in curves.values() for point in columns}
+    return [name for name in study.features if name not in points] + [
+        f"{name} ({kind} of {len(columns)} points)" for kind in kinds for name, columns in kinds[kind].items()
+    ]
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, 100, break_long_words=False, break_on_hyphens=False)

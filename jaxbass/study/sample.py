@@ -1,0 +1,161 @@
+"""Reading a sample, and checking it against the features of a study."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import Names, counted, listing
+from jaxbass.io.cells import as_labels, as_numbers, with_tidy_names
+from jaxbass.io.locate import list_files
+from jaxbass.io.several_files import concatenated, read_tables
+from jaxbass.study.features import complete_rows, kept_rows
+
+_GUIDE_PARTICLES = 4000
+_ENOUGH_FOR_A_MEDIAN = 20
+
+
+@dataclass(frozen=True)
+class FeatureGuide:
+    """A study's features, and how large their values are, sign aside. It shows up a sample in other units."""
+
+    features: list[str]
+    typical: np.ndarray  # [feature]
+    usual: np.ndarray  # [2, feature]: where the median of many particles may lie
+    possible: np.ndarray  # [2, feature]: the same for a few
+
+    @classmethod
+    def of(cls, particles: Sequence[np.ndarray], features: Sequence[str]) -> "FeatureGuide":
+        """The guide to a study, from each run's array [particle, feature]."""
+        # A guide is made for every fold, so it looks at an even share of each run and not at all particles.
+        share = max(_ENOUGH_FOR_A_MEDIAN, _GUIDE_PARTICLES // len(particles))
+        runs = [run[np.linspace(0, len(run) - 1, min(len(run), share)).astype(int)] for run in particles]
+        pooled, centres = np.concatenate(runs), np.array([_sizes(run, [0.5])[0] for run in runs])
+        least, low, typical, high, most = _sizes(pooled, [0, 0.02, 0.5, 0.98, 1])
+        # The more a feature varies, the further a rare particle or an odd run can lie beyond those seen.
+        reach = np.sqrt(high / low)
+        usual = [
+            np.fmin(low / 2, np.fmin.reduce(centres) / 5),
+            np.fmax(high * 2, np.fmax.reduce(centres) * 5),
+        ]
+        near_zero = (pooled <= 0).any(axis=0) & (pooled >= 0).any(axis=0)
+        possible = [np.where(near_zero, 0, least / 5 / reach), most * 5 * reach]
+        return cls(
+            list(features),
+            typical,
+            np.array(usual if len(pooled) > len(runs) else possible),
+            np.array(possible),
+        )
+
+
+def _sizes(values: np.ndarray, shares: list[float]) -> np.ndarray:
+    """Quantiles [share, feature] of the absolute values that are not zero; NaN where all are."""
+    ordered = np.sort(np.where(values == 0, np.nan, np.abs(values)), axis=0)
+    last = np.maximum(np.count_nonzero(values, axis=0) - 1, 0)
+    return np.take_along_axis(ordered, np.rint(np.outer(shares, last)).astype(int), axis=0)
+
+
+def read_sample(
+    sample: Any, guide: FeatureGuide, *, check_units: bool = True
+) -> tuple[np.ndarray, list[str]]:
+    """A sample as a finite float64 array [particle, feature], and notes on what was left out.
+
+    `sample` is a DataFrame, one particle as a Series or dict, an array with the features in the guide's
+    order, or a path, folder, glob or list of paths.
+
+    >>> guide = FeatureGuide.of([np.array([[1.0, 20.0], [2.0, 30.0]])], ["area", "shade"])
+    >>> read_sample({"Shade": 25, "Area": 1.5}, guide)
+    (array([[ 1.5, 25. ]]), [])
+    """
+    table = _as_table(sample, guide.features)
+    if not len(table):
+        raise InputError("The sample has no particles.")
+    _refuse_several_runs(table)
+    found = _feature_columns(table, guide.features, "The sample")
+    columns = {name: as_numbers(table[column]) for name, column in zip(guide.features, found, strict=True)}
+    complete, notes = complete_rows(columns)
+    if not complete.any():
+        raise InputError(f"No particle of the sample has a number for every feature: {notes[0]}")
+    particles = kept_rows(columns, complete)
+    if check_units:
+        _refuse_other_units(particles, guide)
+    return particles, [*table.attrs.get("notes", []), *notes]
+
+
+def _as_table(sample: Any, features: list[str]) -> pd.DataFrame:
+    paths = [sample] if isinstance(sample, str | os.PathLike) else sample
+    if (
+        isinstance(paths, list | tuple)
+        and paths
+        and all(isinstance(path, str | os.PathLike) for path in paths)
+    ):
+        tables = read_tables(list_files(paths))
+        for file, table in tables.items():
+            if len(table):
+                _feature_columns(table, features, str(file))
+        return concatenated(tables)
+    if isinstance(sample, pd.Series) and len(features) == 1 and not Names(sample.index).find(features[0]):
+        sample = sample.to_frame(sample.name or features[0])  # a column of particles, not one particle
+    try:
+        if isinstance(sample, pd.Series | Mapping):
+            sample = pd.DataFrame({name: np.atleast_1d(value) for name, value in sample.items()})
+        if not isinstance(sample, pd.DataFrame):
+            sample = _from_array(np.asarray(sample, dtype=np.float64), features)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The sample must be a table, an array [particle, feature] or files: {error}."
+        ) from None
+    return with_tidy_names(sample, "The sample")
+
+
+def _from_array(values: np.ndarray, features: list[str]) -> pd.DataFrame:
+    table = values.reshape((-1, 1) if len(features) == 1 else (1, -1)) if values.ndim < 2 else values
+    if table.shape[1:] != (len(features),):
+        raise ValueError(f"its shape is {values.shape}, and the features are {listing(features)}")
+    return pd.DataFrame(table, columns=features)
+
+
+def _feature_columns(table: pd.DataFrame, features: list[str], where: str) -> list[str]:
+    names = Names(table.columns)
+    # Where the study has both T and t, one column cannot stand for the two.
+    found = {
+        name: column
+        for name in features
+        if (column := names.find(name)) and (column == name or column not in features)
+    }
+    if lacking := [name for name in features if name not in found]:
+        spare = listing(map(repr, table.columns.difference(list(found.values()), sort=False)), 12)
+        raise InputError(
+            f"{where} lacks {counted(len(lacking), 'feature')} of the study: {listing(map(repr, lacking))}."
+            + (f" Its other columns are {spare}." if spare else "")
+        )
+    return list(found.values())
+
+
+def _refuse_other_units(particles: np.ndarray, guide: FeatureGuide) -> None:
+    (size,) = _sizes(particles, [0.5])
+    many = np.count_nonzero(particles, axis=0) >= _ENOUGH_FOR_A_MEDIAN
+    low, high = np.where(many, guide.usual, guide.possible)
+    odd = [
+        f"{guide.features[at]!r} is about {size[at]:.3g} here and {guide.typical[at]:.3g} in the study"
+        for at in np.flatnonzero((size < low) | (size > high))
+    ]
+    if odd:
+        raise InputError(
+            f"The sample seems to be in other units than the study: {listing(odd, 4)}. Convert it to the "
+            "study's units. If they are the same, it lies too far outside the study to be calibrated."
+        )
+
+
+def _refuse_several_runs(table: pd.DataFrame) -> None:
+    """Calibrated as one, they would give a confident answer that is true of none."""
+    column = Names(table.columns).find("run")
+    if column and len(runs := as_labels(table[column])[1]) > 1:
+        raise InputError(
+            f"The sample mixes runs {listing(runs, 4)}. Calibrate each apart or, if they are one material, "
+            f"leave out the column {column!r}."
+        )

@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.linalg import logm
+
+import jaxbass
+from jaxbass.basics.ragged import Ragged, lone
+from jaxbass.methods.joint.coordinates import Frame
+from jaxbass.methods.joint.moments import SPREAD_FLOOR, Moments, Summaries
+from jaxbass.methods.joint.sample_noise import Reserve
+from jaxbass.methods.scores import VALUES_A_TILE, NormalScores
+from jaxbass.study.curves import CurveReduction
+
+quick = settings(max_examples=15, deadline=None, derandomize=True)
+
+
+def runs_of(rng, runs=30, count=300, features=3):
+    return [
+        rng.normal(size=features)
+        + np.exp(0.2 * rng.normal(size=features)) * rng.normal(size=(count, features))
+        for _ in range(runs)
+    ]
+
+
+@quick
+@given(st.lists(st.integers(1, 200), min_size=1, max_size=6), st.integers(1, 50))
+def test_ragged_operations_match_a_loop_over_runs(counts, most):
+    runs = [np.random.default_rng(count).normal(size=(count, 3)) for count in counts]
+    ragged = Ragged.of(runs)
+    np.testing.assert_allclose(ragged.means(), [run.mean(0) for run in runs])
+    np.testing.assert_allclose(ragged.products(), [run.T @ run for run in runs], atol=1e-10)
+    assert list(ragged.where(ragged.values[:, 0] > 0).counts) == [np.sum(run[:, 0] > 0) for run in runs]
+    kept = ragged.holding(ragged.each_row(np.arange(len(counts)))).thinned(most)
+    assert list(np.bincount(kept.values)) == list(kept.counts) == [min(count, most) for count in counts]
+
+
+@quick
+@given(st.integers(0, 2**31))
+def test_normal_scores_are_about_standard_and_ignore_units(seed):
+    values = np.random.default_rng(seed).lognormal(size=(4000, 2))
+    scores = NormalScores.fit(lone(values))(values)
+    np.testing.assert_allclose([scores.mean(), scores.std()], [0, 1], atol=0.02)
+    np.testing.assert_allclose(NormalScores.fit(lone(7 + 1e3 * values))(7 + 1e3 * values), scores, atol=1e-5)
+
+
+@quick
+@given(st.integers(0, 2**31), st.sampled_from([1, 500, VALUES_A_TILE // 4, VALUES_A_TILE // 2 + 3]))
+def test_normal_scores_interpolate_between_their_knots(seed, rows):
+    rng = np.random.default_rng(seed)
+
+    def draw(count, spread):
+        normal = spread * rng.normal(size=(4, count))
+        return np.column_stack([np.exp(5 * normal[0]), 1e9 + normal[1], normal[2].round(), normal[3] > 5])
+
+    scores, values = NormalScores.fit(lone(draw(1000, 1))), draw(rows, 2)
+    expected = [np.interp(*each) for each in zip(values.T, scores.knots, scores.scores, strict=True)]
+    np.testing.assert_allclose(scores(values).T, expected, atol=1e-6)
+
+
+def test_normal_scores_stay_finite_between_knots_too_close_to_divide_by():
+    values = np.exp(-800 * np.random.default_rng(0).random((500, 4)))
+    assert np.isfinite(NormalScores.fit(lone(values))(values)).all()
+
+
+def test_duplicated_and_constant_features_leave_the_frame_unchanged():
+    runs = runs_of(np.random.default_rng(0))
+    wider = [np.column_stack([run, 2 * run[:, 0], np.ones(len(run))]) for run in runs]
+    found, expected = (
+        Frame.of_particles(Ragged.of(each), None).coordinates(each[0]) for each in (wider, runs)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_spread_is_the_log_covariance_and_nearly_unbiased_in_small_samples():
+    rng, covariance = np.random.default_rng(1), np.array([[1.3, 0.3], [0.3, 0.8]])
+    expected = logm((covariance + SPREAD_FLOOR * np.eye(2)) / (1 + SPREAD_FLOOR)).ravel()
+    for count, tolerance in [(5, 0.15), (20, 0.03), (200, 0.01)]:
+        found = Moments.of(Ragged.of(rng.multivariate_normal([3, 0], covariance, (4000, count)))).spread
+        np.testing.assert_allclose(found.mean(0), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("count", [1, 10, 2000])
+def test_resampling_finds_the_sampling_variance_of_the_means(count):
+    rng = np.random.default_rng(2)
+    runs = Ragged.of([rng.normal(size=3) + rng.normal(size=(300, 3)) for _ in range(30)])
+    summaries = Summaries.of_particles(Moments.of(runs), np.full(30, 300), None)
+    model = Reserve.of(runs, None, summaries).sampling_model(summaries, count)
+    np.testing.assert_allclose(np.diag(model.covariance)[:3] * count, 1, atol=0.3)
+    assert np.all(model.slope[:3] > 0.9)
+    assert count > 1 or np.all(model.slope[3:] < 1e-9)
+
+
+@quick
+@given(st.integers(0, 2**31), st.floats(0, 7))
+def test_outlines_reduce_alike_at_any_rotation(seed, turn):
+    rng, angles = np.random.default_rng(seed), np.arange(24) * np.pi / 12
+    depths, phases = 0.1 * rng.random((2, 12, 3, 1))
+
+    def outlines(turn):
+        return 5 * (1 + np.sum(depths * np.cos(np.c_[2:5] * (angles + turn) + 60 * phases), axis=1))
+
+    table = pd.DataFrame(outlines(0)).add_prefix("r_").assign(run=np.arange(12) // 3, x=np.arange(12) // 3)
+    reduction = CurveReduction.fit(jaxbass.Study(table, conditions=["x"], outlines=["r"]))
+    reduced = reduction(outlines(turn))
+    np.testing.assert_allclose(reduced, reduction(outlines(0)), atol=1e-12)
+    np.testing.assert_allclose(reduced[:, 2:5], depths[..., 0] / 2, atol=1e-12)

@@ -1,0 +1,156 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxbass import InputError, Study, read_study, simulate
+from jaxbass.io.locate import list_files
+
+CONDITIONS, FEATURES = ["feed", "x1"], ["area", "solidity"]
+TABLE = simulate(runs=5, particles=8)[["run", *CONDITIONS, *FEATURES]].assign(
+    image=np.tile(np.repeat([1, 2], 4), 5)
+)
+NUMBERS = ["1", "2", "3", "10", "11"]
+
+
+def lay_out(folder, pattern, names=None, in_sheet=None, columns=FEATURES):
+    """Write the particle files and a design sheet; return the sheet's path."""
+    runs = list(TABLE.run.unique())
+    table = TABLE.assign(run=TABLE.run.map(dict(zip(runs, names or runs, strict=True))))
+    paths = [
+        folder / pattern.format(run=run, image=image)
+        for run, image in zip(table.run, table.image, strict=True)
+    ]
+    for path, rows in table.groupby(pd.Series(paths)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        rows[columns].to_csv(path, index=False)
+    sheet = table.drop_duplicates("run")[["run", *CONDITIONS]]
+    sheet.assign(run=in_sheet or sheet.run)[::-1].to_csv(folder / "design.csv", index=False)
+    return folder / "design.csv"
+
+
+def assert_whole(study):
+    columns = [*CONDITIONS, *FEATURES]
+    expected = Study(TABLE, conditions=CONDITIONS).table[columns]
+    assert study.table.iloc[:, 1:].set_axis(columns, axis=1).to_dict("list") == expected.to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names", "in_sheet"),
+    [
+        ("{run}.csv", None, None),
+        ("{run}.csv.gz", None, ["r01 ", "r02", "R03.csv", "r04", "r05"]),
+        ("{run}/image_{image}.csv", None, None),
+        ("exports/{run}/tables/results.txt", None, None),
+        ("Results of {run}_img{image}.csv", None, None),
+        ("{run}/{image}.csv", NUMBERS, None),
+        ("run{run}_img{image}.csv", NUMBERS, None),
+        ("img_{image}-run_{run}.csv", NUMBERS, None),
+        ("{run}.csv", ["001", "002", "003", "010", "011"], NUMBERS),
+        ("{run}_{image}.csv", ["1", "1.1", "1.5", "2", "2b"], None),
+        ("{run}_{image}.csv", ["A", "A_hot", "A_hot_wet", "B", "B_hot"], None),
+    ],
+)
+def test_files_join_the_sheet_by_name(tmp_path, pattern, names, in_sheet):
+    design = lay_out(tmp_path, pattern, names, in_sheet)
+    study = read_study(tmp_path, design=design, conditions=CONDITIONS)
+    assert_whole(study)
+    assert study.sources == [design, *list_files(tmp_path, without=design)]
+
+
+def test_files_join_the_sheet_by_a_run_column(tmp_path):
+    design = lay_out(tmp_path, "part{image}.csv", columns=["run", "x1", *FEATURES])
+    assert_whole(read_study(str(tmp_path / "part*.csv"), design=design, conditions=CONDITIONS))
+
+    sheet = pd.read_csv(design)
+    assert_whole(read_study(tmp_path / "part?.csv", design=sheet.drop(columns="x1"), conditions=CONDITIONS))
+    with pytest.raises(InputError, match="gives 'x1' as 5 for run R01, but that run's particles have"):
+        read_study(tmp_path / "part?.csv", design=sheet.assign(x1=sheet.index + 1), conditions=CONDITIONS)
+    with pytest.raises(InputError, match="in the particle files but not in the sheet: R05"):
+        read_study(tmp_path / "part?.csv", design=sheet[1:], conditions=CONDITIONS)
+
+
+def test_files_that_hold_their_conditions_need_no_sheet(tmp_path):
+    lay_out(tmp_path, "{run}.csv", columns=[*CONDITIONS, *FEATURES]).unlink()
+    assert_whole(read_study(tmp_path, conditions=CONDITIONS))
+
+
+def test_a_messy_folder_reads_as_the_clean_one(tmp_path):
+    design = lay_out(tmp_path, "{run}/{image}.csv")
+    pd.read_csv(design).rename(columns=str.upper).assign(notes="ok").to_excel(
+        tmp_path / "sheet.xlsx", index=False
+    )
+    design.unlink()
+    rows = pd.read_csv(path := tmp_path / "R03/1.csv")[FEATURES[::-1]].rename(columns=" {}".format)
+    rows.rename(columns=str.title).to_csv(path, sep=";", decimal=",", encoding="utf-16", index=False)
+    for litter in ("README.txt", "R01/.hidden.csv", "~$sheet.xlsx", "R01/1.tif"):
+        (tmp_path / litter).write_text("not a table")
+    (tmp_path / "R02/3.csv").write_text("area,solidity\n")
+    study = read_study(tmp_path, design=tmp_path / "sheet.xlsx", conditions=CONDITIONS)
+    assert_whole(study)
+    assert "No particles in" in study.describe(brief=True)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("R03.csv", None, "Runs in the sheet with no particles: R03"),
+        ("R03.csv", "area,solidity\n", "Runs in the sheet with no particles: R03"),
+        ("R09.csv", "area,solidity\n1,2\n", r"Files that match no run: \S*R09.csv"),
+        ("R03_old.csv", "area,solidity\n1,2\n", r"Files that match no run: \S*R03_old.csv"),
+        ("R03.txt", "area,solidity\n1,2\n", "one table saved twice"),
+        (
+            "design.csv",
+            "run,feed,x2\nR01,a,1\nR02,b,2\nR03,a,3\n",
+            "design.csv: There is no condition column 'x1'",
+        ),
+        (
+            "design.csv",
+            "run,feed,x1\nR01,a,1\nR02,b,2\nR03,a,3\nR03,a,4\n",
+            "design.csv: .*varies within run R03",
+        ),
+        (
+            "design.csv",
+            "run,feed,x1\nR01,a,1\nR02,b,2\nR03,a,3 C\nR04,a,4\nR05,a,4\n",
+            "run R03.*line 4: '3 C'",
+        ),
+    ],
+)
+def test_what_does_not_match_is_named(tmp_path, file, content, message):
+    design = lay_out(tmp_path, "{run}.csv")
+    (tmp_path / file).unlink() if content is None else (tmp_path / file).write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_study(tmp_path, design=design, conditions=CONDITIONS)
+
+
+def test_an_image_number_is_never_taken_for_a_run(tmp_path):
+    design = lay_out(tmp_path, "{run}/{image}.csv", NUMBERS)
+    (tmp_path / "11").rename(tmp_path / "12")
+    with pytest.raises(InputError, match=r"no particles: 11\. Files that match no run: \S*12"):
+        read_study(tmp_path, design=design, conditions=CONDITIONS)
+
+    (tmp_path / "12").rename(tmp_path / "11")
+    for image in NUMBERS[2:]:
+        (tmp_path / f"1/{image}.csv").write_text("area,solidity\n1,2\n")
+    with pytest.raises(InputError, match="could belong to run"):
+        read_study(tmp_path, design=design, conditions=CONDITIONS)
+
+
+def test_files_in_different_units_are_refused(tmp_path):
+    design = lay_out(tmp_path, "{run}.csv")
+    for run, unit in (("R01", "um2"), ("R02", "µm²"), ("R04", "mm2")):
+        (tmp_path / f"{run}.csv").write_text(f"area,solidity\n{unit},-\n1,2\n", encoding="utf-8")
+    with pytest.raises(InputError, match=r"'area' is in um2 in \S*R01.csv, but in mm2 in \S*R04.csv"):
+        read_study(tmp_path, design=design, conditions=CONDITIONS)
+
+
+def test_files_are_listed_once_and_in_order(tmp_path):
+    (folder := tmp_path / "set [a]").mkdir()
+    for name in ("r10.csv", "r2.CSV"):
+        (folder / name).touch()
+    assert [path.name for path in list_files([folder / "r10.csv", folder])] == ["r2.CSV", "r10.csv"]
+    for source, message in (
+        (tmp_path / "*.xlsx", "No file matches"),
+        (tmp_path / "r3.csv", "does not exist"),
+    ):
+        with pytest.raises(InputError, match=message):
+            list_files(source)
