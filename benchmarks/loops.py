@@ -17,7 +17,6 @@ from benchmarks.setting import Setting
 from benchmarks.table import Row
 from benchmarks.timing import fastest, first_and_warm, marginal_cost, seconds
 from jaxbass import runtime
-from jaxbass.inverse.smc import log_likelihood
 from jaxbass.methods.joint.likelihood import likelihood_of
 from jaxbass.spline.kernel import BLOCK
 
@@ -84,7 +83,7 @@ def likelihood(setting: Setting) -> Iterator[Row]:
     found = likelihood_of(model.forward, model.summariser.observe(setting.sample(1000)[0], []))
     x = np.random.default_rng(0).random((conditions, points), np.float32)
     with runtime.using(), jax.enable_x64(False):
-        compiled, arguments = jax.jit(log_likelihood), jax.device_put((found, x))
+        compiled, arguments = jax.jit(lambda likelihood, x: likelihood.at(x)[0]), jax.device_put((found, x))
         compiled(*arguments)
         cost = fastest(lambda: [compiled(*arguments).block_until_ready() for _ in range(20)]) / 20 / points
     (draws, summaries), (terms, factors) = found.observed.shape, _size(model.parts)

@@ -18,7 +18,7 @@ _HOMES = {
     "enable_compilation_cache": "runtime",
     "evaluate": "evaluation.cross_validation",
     "fit": "regression.fitting",
-    "load": "storage.archive",
+    "load": "loading",
     "read_study": "study.assemble",
     "read_table": "io.reading",
     "simulate": "simulation.table",

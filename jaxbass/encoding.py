@@ -11,11 +11,10 @@ from jaxbass.basics.errors import InputError
 from jaxbass.basics.limits import enforce
 from jaxbass.basics.names import Names, counted, listing, natural_order, tidy
 from jaxbass.io.cells import as_numbers, with_tidy_names
-from jaxbass.storage.archive import Saveable
 
 
 @dataclass(eq=False)
-class InputSpace(Saveable):
+class InputSpace:
     """A categorical input's `low` and `high` are the positions of its first and last level.
 
     >>> space = InputSpace.of(pd.DataFrame({"x1": [10, 30], "feed": ["a", "b"]}), ["feed"])

@@ -6,7 +6,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-# Told how much work is coming, it returns the function to tell as each part is done.
+# Called with the amount of work to come, it returns the function to call as each part is done.
 Report = Callable[[float], Callable[[float], Any]]
 
 
@@ -19,3 +19,8 @@ def reporting(what: str, shown: bool) -> Iterator[Report]:
             return lambda done: bar.update(min(done, bar.total - bar.n))
 
         yield expect
+
+
+def silent(work: float) -> Callable[[float], Any]:
+    """A `Report` that shows nothing."""
+    return lambda done: None

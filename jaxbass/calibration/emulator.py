@@ -1,5 +1,6 @@
 """What `train` learns from a study, and calibration against it."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,25 +12,28 @@ from jaxbass import runtime
 from jaxbass.basics.checks import check_count
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names, counted, listing
-from jaxbass.basics.progress import Report, reporting
+from jaxbass.basics.progress import reporting
 from jaxbass.basics.ragged import thinned
 from jaxbass.beliefs import Beliefs
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.priors import make_space, prior_draws
 from jaxbass.encoding import InputSpace
-from jaxbass.methods.joint import likelihood as joint_calibration
-from jaxbass.methods.joint import model as joint
-from jaxbass.methods.particle import pooling as particle_calibration
-from jaxbass.methods.protocol import Calibration, Inference, Options, Training
+from jaxbass.methods.protocol import Inference, Model, Query
+from jaxbass.methods.registry import METHODS, given_options
 from jaxbass.regression.output_map import OutputMap
 from jaxbass.regression.surface import Surface
-from jaxbass.storage.archive import Saveable
+from jaxbass.storage.records import Saveable, saved_as
 from jaxbass.study.curves import CurveReduction
 from jaxbass.study.sample import FeatureGuide, read_sample
 
 FLAG_LEVEL = 0.02
+OUTDATED = (
+    "This emulator was trained by jaxbass 0.1, which could take noise for signal and give intervals that "
+    "are too narrow. Train it again."
+)
 
 
+@saved_as("emulator")
 @dataclass(eq=False, repr=False)
 class Emulator(Saveable):
     """How a study's conditions shape its particles. Made by `jaxbass.train`."""
@@ -40,8 +44,14 @@ class Emulator(Saveable):
     x: np.ndarray  # the runs' conditions, encoded
     features: list[str]
     curves: CurveReduction
-    model: Any
+    model: Model
     guide: FeatureGuide | None = None  # a fold's emulator has none: its samples are already checked
+    outdated: bool = False  # whether jaxbass 0.1 trained it
+
+    @property
+    def warnings(self) -> list[str]:
+        """Plain sentences on what speaks against this emulator. Every answer that it gives repeats them."""
+        return [OUTDATED] if self.outdated else []
 
     @property
     def conditions(self) -> list[str]:
@@ -101,11 +111,8 @@ class Emulator(Saveable):
 
         That is its mean for method "particle", and about its median for "joint".
         """
-        if self.model.parts:
-            scores = self.surface.predict(conditions).mean(0).reshape(-1, len(self.curves.names))
-        else:
-            centre, loadings = self.model.to_scores
-            scores = centre + self.model.mean_summaries(self.inputs.encode(conditions)) @ loadings
+        centre, loadings = self.model.to_scores
+        scores = centre + self.model.mean_outputs(self.inputs.encode(conditions)) @ loadings
         values = self.model.scores.invert(scores)
         index = conditions.index if isinstance(conditions, pd.DataFrame) else None
         return pd.DataFrame(values, index, self.curves.names)
@@ -120,6 +127,11 @@ class Emulator(Saveable):
     def sobol(self, **options: Any) -> pd.DataFrame:
         """Which conditions move which features. The options are those of `Surface.sobol`."""
         return self.surface.sobol(**options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the emulator to `path`, all or nothing. `jaxbass.load(path)` reads it back."""
+        METHODS[self.method].complete(self.model)
+        super().save(path)
 
     def __repr__(self) -> str:
         return (
@@ -141,40 +153,28 @@ def calibrate_many(
     device: str | None = None,
     progress: bool = False,
     detailed: bool = False,
-    multiply: bool = False,
 ) -> list[Posterior]:
     """`Emulator.calibrate` for checked samples of one method, at once.
 
-    Method "particle" gives each particle's draws and mode, and checks resemblance, only if `detailed`.
-    With `multiply` it multiplies the particles' likelihoods, in place of running a chain for each.
+    Unless `detailed`, a method may leave out whatever an evaluation's scores do not need.
     """
-    whole = emulators[0].method == "joint"
-    if steps is not None and whole:
-        raise InputError("steps is an option of method particle; method joint runs for as long as it needs.")
+    method = METHODS[emulators[0].method]
+    options = given_options({"steps": steps}, [method.name])
     beliefs = [
         Beliefs.of(each.inputs, known, bounds, prior) for each, known in zip(emulators, knowns, strict=True)
     ]
-    jobs = [
-        Calibration(
-            emulator.model,
-            emulator.curves(sample),
-            _shifted(emulator, sample, error),
-            make_space(emulator.inputs, emulator.x, belief, follow_design=whole),
-            check_count("seed", seed, 0),
-        )
-        for emulator, sample, belief, seed in zip(emulators, samples, beliefs, seeds, strict=True)
-    ]
+    queries = [_query(*each, error) for each in zip(emulators, samples, beliefs, seeds, strict=True)]
     with runtime.using(device), reporting("Calibrating", progress) as report:
-        if whole:
-            found = joint_calibration.calibrate(jobs, report)
-        elif multiply:
-            found = particle_calibration.multiply(jobs, report)
-        else:
-            found = particle_calibration.calibrate(jobs, report, steps, detailed)
-        if detailed and not whole:
-            for emulator, belief, job, inference in zip(emulators, beliefs, jobs, found, strict=True):
-                inference.diagnostics["resemblance_p"] = _resemblance_p(emulator, belief, job, report)
-        return [_posterior(*each, detailed) for each in zip(emulators, beliefs, jobs, found, strict=True)]
+        found = method.calibrate(queries, report, detailed, **options)
+        return [_posterior(*each, detailed) for each in zip(emulators, beliefs, queries, found, strict=True)]
+
+
+def _query(emulator: Emulator, sample: np.ndarray, beliefs: Beliefs, seed: int, error: Any) -> Query:
+    space = design_space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=True)
+    if not METHODS[emulator.method].follows_design:
+        space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=False)
+    shifted, seed = _shifted(emulator, sample, error), check_count("seed", seed, 0)
+    return Query(emulator.model, emulator.curves(sample), shifted, space, design_space, seed)
 
 
 def _shifted(emulator: Emulator, sample: np.ndarray, error: Any) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -192,31 +192,19 @@ def _shifted(emulator: Emulator, sample: np.ndarray, error: Any) -> list[tuple[n
     return [(emulator.curves(some + step), emulator.curves(some - step)) for step in steps]
 
 
-def _resemblance_p(emulator: Emulator, beliefs: Beliefs, job: Calibration, report: Report) -> float:
-    """Single particles cannot show that a sample is unlike the study, so a linear joint emulator is asked."""
-    kept = emulator.model.kept
-    training = Training(
-        np.split(kept.values, kept.starts[1:]), emulator.x, emulator.inputs.level_counts, None, job.seed
-    )
-    (model,) = joint.train([training], Options(forward="linear"), report)
-    space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=True)
-    (inference,) = joint_calibration.calibrate([job._replace(model=model, space=space)], report)
-    return inference.diagnostics["resemblance_p"]
-
-
 def _posterior(
-    emulator: Emulator, beliefs: Beliefs, job: Calibration, found: Inference, detailed: bool
+    emulator: Emulator, beliefs: Beliefs, query: Query, found: Inference, detailed: bool
 ) -> Posterior:
     inputs, unknown = emulator.inputs, beliefs.unknown(emulator.inputs)
     chance = found.diagnostics.get("resemblance_p")
     diagnostics = found.diagnostics | {
         "resemblance_p": chance,
         "resembles_study": None if chance is None else chance >= FLAG_LEVEL,
-        "particles": len(job.sample),
+        "particles": len(query.sample),
         "device": runtime.describe_device(),
         "notes": beliefs.notes(inputs) + found.notes,
     }
-    draws, before = (inputs.decode(unit, unknown) for unit in (found.draws, prior_draws(job.space)))
+    draws, before = (inputs.decode(unit, unknown) for unit in (found.draws, prior_draws(query.space)))
     posterior = Posterior(emulator.method, draws, before, beliefs.known, diagnostics)
     if detailed and found.chains is not None:
         unit, rhat, ess, modes = found.chains

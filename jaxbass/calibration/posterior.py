@@ -9,13 +9,14 @@ import pandas as pd
 from jaxbass.basics.checks import check_level
 from jaxbass.basics.intervals import highest_density
 from jaxbass.calibration.wording import posterior_answer
-from jaxbass.storage.archive import Saveable
+from jaxbass.storage.records import Saveable, saved_as
 
 # A posterior this close to its prior is as near as one whose SD is 10% narrower and mean 0.4 SD away.
 NOTHING_LEARNED_NATS = 0.1
 INFORMATION_BINS = 8
 
 
+@saved_as("posterior")
 @dataclass(eq=False, repr=False)
 class Posterior(Saveable):
     """A sample's conditions, given its particles.

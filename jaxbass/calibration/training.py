@@ -11,14 +11,12 @@ from jaxbass.basics.names import match_name
 from jaxbass.basics.progress import reporting
 from jaxbass.calibration.emulator import Emulator
 from jaxbass.encoding import InputSpace
-from jaxbass.methods.joint import model as joint
-from jaxbass.methods.particle import model as particle
-from jaxbass.methods.protocol import Options, Training
+from jaxbass.methods.protocol import Training
+from jaxbass.methods.registry import METHODS, given_options
 from jaxbass.study.curves import CurveReduction
 from jaxbass.study.sample import FeatureGuide
 from jaxbass.study.study import Study
 
-METHODS = ("joint", "particle")
 FEWEST_TRAINING_RUNS = 5  # from three, 90% intervals held little over half the time
 
 
@@ -51,7 +49,13 @@ def train(
     >>> train(study).conditions
     ['feed', 'x1', 'x2']
     """
-    options = {"components": components, "iterations": iterations, "chains": chains, "forward": forward}
+    method = match_name(method, [name for name in METHODS if not METHODS[name].for_comparison], "method")
+    options: dict[str, Any] = {
+        "components": components,
+        "iterations": iterations,
+        "chains": chains,
+        "forward": forward,
+    }
     (emulator,) = train_many(
         [study], method, seeds=[seed], size=size, device=device, progress=progress, **options
     )
@@ -63,18 +67,15 @@ def train_many(
     method: str,
     *,
     seeds: Sequence[int],
-    size: str | None = None,
     device: str | None = None,
     progress: bool = False,
     **given: Any,
 ) -> list[Emulator]:
     """`train` for several studies at once. Each emulator depends on its own study and seed alone."""
-    method, options = match_name(method, METHODS, "method"), Options(**given)
-    for name in ("components", "iterations", "chains"):
-        if getattr(options, name) is not None:
-            check_count(name, getattr(options, name), 1)
-    if method == "particle" and (size is not None or options.forward is not None):
-        raise InputError("size and forward are options of method joint, not of particle.")
+    options = given_options(given, [method])
+    size = options.pop("size", None)
+    for name in {"components", "iterations", "chains"} & set(options):
+        options[name] = check_count(name, options[name], 1)
 
     def prepare(i: int) -> tuple[InputSpace, CurveReduction, Training]:
         study = studies[i]
@@ -87,15 +88,13 @@ def train_many(
         inputs, curves = InputSpace.of(study.design, study.categorical), CurveReduction.fit(study)
         column = None if size is None else curves.names.index(match_name(size, curves.names, "feature"))
         particles, x = [curves(run) for run in study.particles], inputs.encode(study.design)
-        job = Training(particles, x, inputs.level_counts, column, check_count("seed", seeds[i], 0))
-        return inputs, curves, job
+        training = Training(particles, x, inputs.level_counts, column, check_count("seed", seeds[i], 0))
+        return inputs, curves, training
 
     with runtime.using(device), reporting("Training", progress) as report:
         prepared = [prepare(i) for i in range(len(studies))]
-        models = (joint if method == "joint" else particle).train(
-            [each[-1] for each in prepared], options, report
-        )
+        models = METHODS[method].train([each[-1] for each in prepared], report, **options)
     return [
-        Emulator(method, inputs, list(study.design.index), job.x, list(study.features), curves, model)
-        for study, (inputs, curves, job), model in zip(studies, prepared, models, strict=True)
+        Emulator(method, inputs, list(study.design.index), training.x, list(study.features), curves, model)
+        for study, (inputs, curves, training), model in zip(studies, prepared, models, strict=True)
     ]

@@ -16,7 +16,8 @@ from jaxbass.basics.files import source_digest
 from jaxbass.evaluation.plan import Plan, Task
 from jaxbass.evaluation.running import Finished
 from jaxbass.evaluation.tables import FoldResult
-from jaxbass.storage.archive import load
+from jaxbass.storage import archive
+from jaxbass.storage.records import from_record
 
 
 class Checkpoint:
@@ -36,7 +37,7 @@ class Checkpoint:
         if self.folder:
             for task in tasks:
                 with suppress(InputError):
-                    saved[task] = load(self._path(self.folder, task))
+                    saved[task] = from_record(FoldResult, archive.read(self._path(self.folder, task)))
         return saved
 
     def saving(self, finished: Finished) -> Finished:

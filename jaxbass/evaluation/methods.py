@@ -6,16 +6,11 @@ from typing import Any
 
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import as_list, folded, listing, match_name
+from jaxbass.methods.registry import METHODS, given_options, options_of
 
 BASELINES = ("ridge", "extra_trees", "gp")
-TRAINING_OPTIONS = ("components", "iterations", "chains", "size", "forward")
-_SHARED_OPTIONS = ("components", "iterations", "chains", "bounds", "prior", "error")
-OPTIONS: dict[str, tuple[str, ...]] = {
-    "joint": (*_SHARED_OPTIONS, "size", "forward"),
-    "particle": (*_SHARED_OPTIONS, "steps"),
-    "product": ("components", "iterations", "chains", "bounds", "prior"),
-    **dict.fromkeys(BASELINES, ()),
-}
+TRAINING_OPTIONS = {option for method in METHODS.values() for option in method.training_options}
+OPTIONS = {name: options_of(name) for name in (*METHODS, *BASELINES)}
 _SPELLINGS = {"extratrees": "extra_trees", "trees": "extra_trees", "gaussianprocess": "gp"}
 
 
@@ -32,11 +27,5 @@ def options_by_method(method: str | Sequence[str], options: Mapping[str, Any]) -
         raise InputError(f"Name at least one method: {listing(OPTIONS)}.")
     every_option = [option for taken in OPTIONS.values() for option in taken]
     given = {match_name(name, every_option, "option"): value for name, value in options.items()}
-    given = {name: value for name, value in given.items() if value is not None}
-    for option in given:
-        takers = [name for name, taken in OPTIONS.items() if option in taken]
-        if not set(takers) & set(methods):
-            raise InputError(
-                f"{option} is an option of method {' or '.join(takers)}, not of {listing(methods)}."
-            )
+    given = given_options(given, methods)
     return {name: {key: value for key, value in given.items() if key in OPTIONS[name]} for name in methods}

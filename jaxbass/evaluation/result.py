@@ -13,7 +13,7 @@ from jaxbass.basics.names import Names, match_name
 from jaxbass.evaluation.comparison import compare_errors
 from jaxbass.evaluation.methods import method_name
 from jaxbass.evaluation.scores import BASELINE, keys_of, metrics_of
-from jaxbass.storage.archive import Saveable
+from jaxbass.storage.records import Saveable, saved_as
 
 _HEADINGS = {
     "rmse": "RMSE",
@@ -26,6 +26,7 @@ _HEADINGS = {
 }
 
 
+@saved_as("evaluation")
 @dataclass(eq=False, repr=False)
 class Evaluation(Saveable):
     """How well each method told the conditions of runs that it was not trained on.

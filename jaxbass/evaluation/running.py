@@ -77,8 +77,8 @@ def _run_emulators(plan: Plan, tasks: list[Task], size: int, device: str) -> lis
     method = tasks[0].method
     studies = [plan.training_study(task.fold) for task in tasks]
     training, calibration = plan.split_options(method, studies[0])
-    seeds, multiply = [plan.training_seed(task.fold) for task in tasks], method == "product"
-    emulators = train_many(studies, "particle" if multiply else method, seeds=seeds, **training)
+    seeds = [plan.training_seed(task.fold) for task in tasks]
+    emulators = train_many(studies, method, seeds=seeds, **training)
     results = [FoldResult() for _ in tasks]
     waiting = [(i, case) for i, task in enumerate(tasks) for case in plan.cases(task.fold, studies[i])]
     for batch in _batches(waiting, size):
@@ -87,7 +87,6 @@ def _run_emulators(plan: Plan, tasks: list[Task], size: int, device: str) -> lis
             [case.sample for _, case in batch],
             [case.known for _, case in batch],
             seeds=[case.seed for _, case in batch],
-            multiply=multiply,
             **calibration,
         )
         for i, case in batch:

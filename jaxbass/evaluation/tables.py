@@ -11,7 +11,7 @@ from jaxbass.basics.intervals import highest_density
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.evaluation import scores
 from jaxbass.evaluation.plan import Case, Plan, Task
-from jaxbass.storage.archive import Saveable
+from jaxbass.storage.records import Saveable, saved_as
 
 Row = dict[str, Any]
 
@@ -20,6 +20,7 @@ _DETAILS = ["truth", *_SCORES, "learned", *(f"{scores.BASELINE}_{name}" for name
 _DIAGNOSTICS = ["converged", "resembles_study", "resemblance_p"]
 
 
+@saved_as("fold")
 @dataclass(eq=False)
 class FoldResult(Saveable):
     """One method's rows for one fold: all that is kept of its posteriors."""

@@ -1,13 +1,12 @@
 """The posterior of a whole sample's conditions, by tempered sequential Monte Carlo."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from blackjax.mcmc import random_walk
 from blackjax.smc import adaptive_tempered, base, resampling
 from jax import Array
-from jax.scipy.special import logsumexp
 
 from jaxbass.inverse.space import Space, at_scores, pointwise, with_known
 from jaxbass.runtime import as_key
@@ -19,20 +18,11 @@ FINAL_STAGES = 2  # of moves alone, once the likelihood is at full strength
 SHORTEST_STEP = 0.12
 
 
-class Likelihood(NamedTuple):
-    """An equal mixture of Student-t densities for a sample's summaries; every field is [draw, ...].
+class Likelihood(Protocol):
+    """A normalised density of what was observed. It is a NamedTuple of arrays, so that JAX can batch it."""
 
-    `forward.predict(x)` gives the summaries' mean, and a factor c ≥ 1 on their covariance for the model's
-    own uncertainty at x. The residual `observed − transform @ mean` has independent coordinates with
-    variances 1 + share · (c − 1): the part that is not `share` is the sample's own noise.
-    """
-
-    forward: Any
-    transform: Any  # [summary, summary]
-    observed: Any  # [summary]
-    share: Any  # [summary]
-    log_scale: Any
-    dof: Any
+    def at(self, x: Array) -> tuple[Array, Array]:
+        """At conditions x [condition, point]: the log density, and the squared standardised residual."""
 
 
 class Target(NamedTuple):
@@ -45,24 +35,8 @@ class Population(NamedTuple):
     draws: Any  # [draw, unknown]
     scores: Any  # [draw, unknown]: the same as the prior's normal scores
     misfit: Any  # about χ² on as many degrees of freedom as summaries, if the model explains the sample
+    log_evidence: Any  # the log of the likelihood's mean under the prior
     finished: Any
-
-
-def log_likelihood(likelihood: Likelihood, x: Array) -> Array:
-    """At conditions x [condition, point], up to a constant."""
-    return logsumexp(jax.vmap(_one_draw, (0, None))(likelihood, x)[0], axis=0)
-
-
-def _one_draw(draw: Likelihood, x: Array) -> tuple[Array, Array]:
-    mean, inflation = draw.forward.predict(x.T)
-    # Row by row, XLA makes one pass of this. Dividing by the largest variance keeps the product in range.
-    distance, shrinkage, outputs = jnp.zeros_like(inflation), jnp.ones_like(inflation), len(draw.share)
-    for observed, fitted, share in zip(draw.observed, draw.transform @ mean.T, draw.share, strict=True):
-        variance = 1 + share * (inflation - 1)
-        distance += (observed - fitted) ** 2 / variance
-        shrinkage *= variance / inflation
-    log_det = jnp.log(shrinkage + 1e-37) + outputs * jnp.log(inflation)
-    return draw.log_scale - (log_det + (draw.dof + outputs) * jnp.log1p(distance / draw.dof)) / 2, distance
 
 
 def _conditions(space: Space, white: Array) -> tuple[Array, Array]:
@@ -73,7 +47,7 @@ def _conditions(space: Space, white: Array) -> tuple[Array, Array]:
 
 @pointwise
 def _log_likelihood_at(target: Target, white: Array) -> Array:
-    return log_likelihood(target.likelihood, with_known(target.space, _conditions(target.space, white)[1]))
+    return target.likelihood.at(with_known(target.space, _conditions(target.space, white)[1]))[0]
 
 
 def run_smc(size: int, target: Target, moves: Array) -> Population:
@@ -93,26 +67,27 @@ def run_smc(size: int, target: Target, moves: Array) -> Population:
         TARGET_ESS,
     )
 
-    def stage(carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
-        state, number, at_full_strength = carry
+    def stage(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        state, number, at_full_strength, log_evidence = carry
         centre = state.weights @ state.particles
         offsets = state.particles - centre
         covariance = (offsets.T * state.weights) @ offsets
         root = cholesky(covariance + jnp.diag(1e-4 * jnp.diag(covariance) + 1e-12))
         parameters = base.extend_params({"centre": centre, "root": root})
-        following, _ = kernel(jax.random.fold_in(key, number), state, 1, parameters)
-        return following, number + 1, at_full_strength + (state.tempering_param > 1 - 1e-6)
+        following, info = kernel(jax.random.fold_in(key, number), state, 1, parameters)
+        at_full_strength += state.tempering_param > 1 - 1e-6
+        return following, number + 1, at_full_strength, log_evidence + info.log_likelihood_increment
 
     start = adaptive_tempered.init(jax.random.normal(start_key, (size, unknowns)))
-    state, _, at_full_strength = jax.lax.while_loop(
-        lambda carry: (carry[1] < MOST_STAGES) & (carry[2] < FINAL_STAGES), stage, (start, 0, 0)
+    state, _, at_full_strength, log_evidence = jax.lax.while_loop(
+        lambda carry: (carry[1] < MOST_STAGES) & (carry[2] < FINAL_STAGES), stage, (start, 0, 0, 0.0)
     )
     white = state.particles.T
     scores, values = _conditions(target.space, white)
-    logs, distances = jax.vmap(_one_draw, (0, None))(target.likelihood, with_known(target.space, values))
+    _, distances = target.likelihood.at(with_known(target.space, values))
     # In a linear Gaussian model this is exactly the least misfit, of data and prior together.
-    misfit = jnp.mean(jnp.sum(jax.nn.softmax(logs, axis=0) * distances, 0) + jnp.sum(white**2, 0)) - unknowns
-    return Population(values.T, scores.T, misfit, at_full_strength == FINAL_STAGES)
+    misfit = jnp.mean(distances + jnp.sum(white**2, 0)) - unknowns
+    return Population(values.T, scores.T, misfit, log_evidence, at_full_strength == FINAL_STAGES)
 
 
 def _crank_nicolson(

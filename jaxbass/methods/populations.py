@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import jax
 import numpy as np
+from scipy.special import logsumexp
 
 from jaxbass import runtime
 from jaxbass.basics.progress import Report
 from jaxbass.inverse.smc import Likelihood, Population, Target, run_smc
-from jaxbass.methods.protocol import Calibration, Inference
+from jaxbass.methods.protocol import Inference, Query
 
 POPULATIONS = 4
 # Draws in each population and moves at each temperature. A sample goes on to the next until it converges.
@@ -17,27 +18,27 @@ LARGEST_RHAT = 1.02
 
 
 def sample_until_converged(
-    likelihoods: Sequence[Likelihood], jobs: Sequence[Calibration], report: Report, tries: int | None = None
+    likelihoods: Sequence[Likelihood], queries: Sequence[Query], report: Report, tries: int | None = None
 ) -> list[tuple[Inference, float]]:
-    """Each job's draws, with the misfit that they leave."""
+    """Each query's draws, with the misfit that they leave."""
     results: dict[int, tuple[Inference, float]] = {}
-    waiting = list(range(len(jobs)))
+    waiting = list(range(len(queries)))
     for effort in range(len(EFFORTS[:tries])):
-        found = _sample([(likelihoods[i], jobs[i]) for i in waiting], effort, report)
+        found = _sample([(likelihoods[i], queries[i]) for i in waiting], effort, report)
         for i, populations in zip(waiting, found, strict=True):
             results[i] = _inference(populations), float(populations.misfit.mean())
         waiting = [i for i in waiting if not results[i][0].diagnostics["converged"]]
         if not waiting:
             break
-    return [results[i] for i in range(len(jobs))]
+    return [results[i] for i in range(len(queries))]
 
 
-def _sample(cases: Sequence[tuple[Likelihood, Calibration]], effort: int, report: Report) -> list[Population]:
+def _sample(cases: Sequence[tuple[Likelihood, Query]], effort: int, report: Report) -> list[Population]:
     """Independent populations for each case, as [population, ...]."""
     size, moves = EFFORTS[effort]
     targets = [
-        Target(likelihood, job.space, runtime.key_data(job.seed, effort, population))
-        for likelihood, job in cases
+        Target(likelihood, query.space, runtime.key_data(query.seed, effort, population))
+        for likelihood, query in cases
         for population in range(POPULATIONS)
     ]
     advance = report(len(targets))
@@ -49,7 +50,9 @@ def _sample(cases: Sequence[tuple[Likelihood, Calibration]], effort: int, report
         return populations
 
     width = max(leaf.shape[1] for leaf in jax.tree.leaves(targets[0].likelihood) if leaf.ndim > 1)
-    done = runtime.in_batches(run, targets, 40 * size * width * len(targets[0].likelihood.dof))
+    done = runtime.in_batches(
+        run, targets, 40 * size * width * len(jax.tree.leaves(targets[0].likelihood)[0])
+    )
     groups = (done[i : i + POPULATIONS] for i in range(0, len(done), POPULATIONS))
     return [runtime.stack(group) for group in groups]
 
@@ -63,4 +66,7 @@ def _inference(populations: Population) -> Inference:
     ess = float(min(POPULATIONS / np.mean((between / within)[: scores.shape[-1]]), scores[..., 0].size))
     converged = bool(populations.finished.all() and rhat <= LARGEST_RHAT)
     draws = populations.draws.reshape(-1, scores.shape[-1])
-    return Inference(draws, {"converged": converged, "rhat": rhat, "ess": ess}, [])
+    log_evidence = float(logsumexp(populations.log_evidence.astype(float), b=1 / POPULATIONS))
+    return Inference(
+        draws, {"converged": converged, "rhat": rhat, "ess": ess, "log_evidence": log_evidence}, []
+    )

@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from jaxbass import runtime
 from jaxbass.basics.ragged import Ragged
+from jaxbass.storage.records import saved_as
 
 SCORE_KNOTS = 41
 LARGEST_SCORE = 3.2
@@ -16,6 +17,7 @@ PARTICLES_FOR_QUANTILES = 16384
 VALUES_A_TILE = 2**17
 
 
+@saved_as("normal")
 class NormalScores(NamedTuple):
     """A rising, piecewise-linear map of each feature to about N(0, 1), flat beyond its outer knots."""
 
@@ -69,6 +71,7 @@ def _sum_of_ramps(values: Array, starts: Array, slopes: Array, rises: Array, tot
     return total.astype(jnp.float32)
 
 
+@saved_as("standard")
 class StandardScores(NamedTuple):
     """Each feature less its mean, over its SD. A constant feature scores 0 whatever its value."""
 

@@ -10,14 +10,13 @@ from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import match_name
 from jaxbass.encoding import finite_matrix
 from jaxbass.runtime import pad
-from jaxbass.storage.archive import Saveable
 
 # A component with this small a share of the largest one's SD is rounding error.
 NEGLIGIBLE = 1e-7
 
 
 @dataclass(eq=False)
-class OutputMap(Saveable):
+class OutputMap:
     """outputs = centre + latent @ loadings.
 
     In a new observation, one vector of standard normals makes both the latent noise, through `correlation`,

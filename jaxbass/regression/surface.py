@@ -25,11 +25,12 @@ from jaxbass.spline.basis import Form
 from jaxbass.spline.chain import Draws
 from jaxbass.spline.kernel import BLOCK
 from jaxbass.spline.predict import Average, Splines, predict
-from jaxbass.storage.archive import Saveable
+from jaxbass.storage.records import Saveable, saved_as
 
 VALUES_AT_ONCE = 2**23
 
 
+@saved_as("surface")
 @dataclass(eq=False, repr=False)
 class Surface(Saveable):
     """Posterior draws of a regression, chain after chain and in order within each.

@@ -11,7 +11,7 @@ from jaxbass.basics.errors import InputError
 from jaxbass.basics.files import replacing
 from jaxbass.io.destinations import Inputs, check_replaceable, check_writable
 from jaxbass.io.writing import write_table
-from jaxbass.storage.archive import Saveable
+from jaxbass.storage.records import Saveable
 
 PAGE = "report.html"
 # All that each kind of result may write, besides the page. The first name tells the two kinds apart.

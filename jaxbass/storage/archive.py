@@ -1,136 +1,110 @@
-"""Saving and loading: a zip of one JSON manifest and plain NumPy arrays, with no pickle."""
+"""The file itself: a zip of one JSON manifest and plain NumPy arrays, sealed by a checksum.
 
-import dataclasses
+A record is a tree of dicts and lists with plain values and arrays for leaves. Each array becomes a member
+named after its place in the tree, such as `draws/columns/0/values.npy`, and is null in the manifest.
+"""
+
+import hashlib
+import io
 import json
 import os
 import zipfile
-import zlib
-from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.files import replacing
+from jaxbass.storage import format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "jaxbass.json"
+SEAL_LENGTH = 64  # a SHA-256 in hexadecimal
 
-# The only classes that a file can name, and where each lives today.
-_HOMES = {
-    "Chain": "spline.chain",
-    "CurveReduction": "study.curves",
-    "Data": "spline.marginal",
-    "Draws": "spline.chain",
-    "Emulator": "calibration.emulator",
-    "Evaluation": "evaluation.result",
-    "FeatureGuide": "study.sample",
-    "FoldResult": "evaluation.tables",
-    "Frame": "methods.joint.coordinates",
-    "GaussianProcess": "methods.joint.gaussian_process",
-    "InputSpace": "encoding",
-    "JointModel": "methods.joint.model",
-    "NormalScores": "methods.scores",
-    "OutputMap": "regression.output_map",
-    "ParticleModel": "methods.particle.model",
-    "Position": "spline.kernel",
-    "Observations": "regression.observations",
-    "Sampling": "regression.chain_state",
-    "Settings": "regression.settings",
-    "Posterior": "calibration.posterior",
-    "Prior": "spline.prior",
-    "Ragged": "basics.ragged",
-    "Reserve": "methods.joint.sample_noise",
-    "SplineForward": "methods.joint.forward",
-    "StandardScores": "methods.scores",
-    "Summaries": "methods.joint.moments",
-    "Summariser": "methods.joint.summaries",
-    "Surface": "regression.surface",
-    "Terms": "spline.basis",
-}
+Record = dict[str, Any]
 
 
-class Saveable:
-    """A dataclass of arrays, tables and plain values, which `load` can rebuild."""
+def write(path: str | os.PathLike[str], record: Record) -> None:
+    """Save `record`. An earlier file at `path` is replaced only once the new one is whole."""
+    arrays: dict[str, np.ndarray] = {}
+    manifest = json.dumps({"version": FORMAT_VERSION, "content": _without_arrays(record, (), arrays)})
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(MANIFEST), manifest)
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+        archive.comment = bytes(SEAL_LENGTH)  # the comment ends a zip, and so leaves room for the seal
+    body = content.getbuffer()[:-SEAL_LENGTH]
+    with replacing(Path(path).expanduser()) as scratch, scratch.open("wb") as file:
+        file.writelines([body, _seal(body)])
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write this object to `path` atomically; `jaxbass.load(path)` reads it back."""
-        arrays: list[np.ndarray] = []
-        manifest = json.dumps({"version": FORMAT_VERSION, "object": _encode(self, arrays)})
-        with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-            archive.writestr(zipfile.ZipInfo(MANIFEST), manifest)
-            for number, array in enumerate(arrays):
-                with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, allow_pickle=False)
 
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a surface, an emulator or a posterior that `save` wrote."""
+def read(path: str | os.PathLike[str]) -> Record:
+    """The record in a file of any released format, under today's names."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        content = Path(path).expanduser().read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot open {path}: {error.strerror}.") from error
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
             manifest = json.loads(archive.read(MANIFEST))
             if manifest["version"] <= FORMAT_VERSION:
-                return _decode(manifest["object"], archive)
-    except OSError as error:
-        raise InputError(f"cannot open {path}: {error.strerror}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a file that jaxbass saved, or it is cut short or damaged") from error
+                return _record(manifest, archive, content)
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile alone raises seven kinds of error on damaged input
+        raise damaged(path) from error
     raise InputError(
-        f"{path} was saved by a newer jaxbass (format {manifest['version']}); upgrade to open it"
+        f"{path} was saved by a newer jaxbass (format {manifest['version']}); upgrade to open it."
     )
 
 
-def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
-    """`value` as JSON, with its arrays appended to `arrays` and named by position."""
-
-    def each(items: Any) -> list[Any]:
-        return [_encode(item, arrays) for item in items]
-
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, np.ndarray):
-        arrays.append(value)
-        return {"array": len(arrays) - 1}
-    if isinstance(value, pd.Series):
-        if value.dtype == "category":
-            return {"category": each([value.cat.codes.to_numpy(), list(value.cat.categories)])}
-        return _encode(value.to_numpy() if value.dtype.kind in "biuf" else value.tolist(), arrays)
-    if isinstance(value, pd.DataFrame):
-        return {"table": _encode(dict(value.items()), arrays)}
-    if isinstance(value, dict):
-        return {"dict": [each(pair) for pair in value.items()]}
-    if type(value) in (list, tuple):
-        return {type(value).__name__: each(value)}
-    kind = type(value).__name__
-    if kind not in _HOMES:
-        raise InputError(f"an object that holds a {kind} cannot be saved: only data is written, never code")
-    names = value._fields if isinstance(value, tuple) else [f.name for f in dataclasses.fields(value)]  # type: ignore[attr-defined]
-    return {kind: {name: _encode(getattr(value, name), arrays) for name in names}}
+def is_saved(path: str | os.PathLike[str]) -> bool:
+    """Whether jaxbass saved this file, and it is still whole."""
+    try:
+        return zipfile.is_zipfile(path) and bool(read(path))
+    except InputError:
+        return False
 
 
-def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
-    def each(items: list[Any]) -> list[Any]:
-        return [_decode(item, archive) for item in items]
+def damaged(path: str | os.PathLike[str]) -> InputError:
+    return InputError(f"{path} is not a file that jaxbass saved, or it is cut short or damaged.")
 
-    if not isinstance(node, dict):
-        return node
-    ((kind, content),) = node.items()
-    match kind:
-        case "array":
-            with archive.open(f"{content}.npy") as member:
-                return np.lib.format.read_array(member, allow_pickle=False)
-        case "category":
-            return pd.Categorical.from_codes(*each(content))
-        case "table":
-            return pd.DataFrame(_decode(content, archive))
-        case "dict":
-            return dict(map(each, content))
-        case "list":
-            return each(content)
-        case "tuple":
-            return tuple(each(content))
-    build = getattr(import_module(f"jaxbass.{_HOMES[kind]}"), kind)
-    return build(**{name: _decode(item, archive) for name, item in content.items()})
+
+def _record(manifest: Record, archive: zipfile.ZipFile, content: bytes) -> Record:
+    # zipfile checks a member's CRC only at its end, so each is read whole before NumPy sees its header.
+    arrays = {
+        name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
+        for name in archive.namelist()
+        if name != MANIFEST
+    }
+    if manifest["version"] == 1:
+        return format_1.converted(manifest["object"], arrays)
+    if _seal(memoryview(content)[:-SEAL_LENGTH]) != content[-SEAL_LENGTH:]:
+        raise ValueError("the checksum does not match")
+    return _with_arrays(manifest["content"], (), arrays)
+
+
+def _seal(body: memoryview) -> bytes:
+    return hashlib.sha256(body).hexdigest().encode()
+
+
+def _without_arrays(node: Any, place: tuple[str, ...], arrays: dict[str, np.ndarray]) -> Any:
+    if isinstance(node, np.ndarray):
+        arrays["/".join(place)] = node
+        return None
+    return _map_children(_without_arrays, node, place, arrays)
+
+
+def _with_arrays(node: Any, place: tuple[str, ...], arrays: dict[str, np.ndarray]) -> Any:
+    return arrays.get("/".join(place)) if node is None else _map_children(_with_arrays, node, place, arrays)
+
+
+def _map_children(function: Any, node: Any, place: tuple[str, ...], arrays: dict[str, np.ndarray]) -> Any:
+    if isinstance(node, dict):
+        return {key: function(child, (*place, key), arrays) for key, child in node.items()}
+    if isinstance(node, list):
+        return [function(child, (*place, str(index)), arrays) for index, child in enumerate(node)]
+    return node

@@ -176,7 +176,9 @@ def test_conditioning_on_size_judges_a_sieved_sample_rightly(joint, study):
     assert not joint.calibrate(sieved).diagnostics["resembles_study"]
 
 
-class Plane(NamedTuple):
+class GaussianProcess(NamedTuple):
+    """A user's own model, which happens to have the name of one of ours."""
+
     slopes: Any
     covariance: Any
     dof: Any
@@ -188,7 +190,7 @@ class Plane(NamedTuple):
 def fit_plane(runs):
     design = np.column_stack([np.ones(len(runs.x)), runs.x])
     slopes = np.linalg.lstsq(design, runs.y)[0]
-    return Plane(slopes, np.cov((runs.y - design @ slopes).T), 20)
+    return GaussianProcess(slopes, np.cov((runs.y - design @ slopes).T), 20)
 
 
 @pytest.mark.parametrize("forward", ["linear", "gp", fit_plane])
@@ -198,7 +200,7 @@ def test_other_forward_models_calibrate_alike(study, sample, forward, tmp_path):
     assert covers(posterior, "shift")
     assert width(posterior) < 3
     if callable(forward):
-        with pytest.raises(InputError, match="Plane cannot be saved"):
+        with pytest.raises(InputError, match="GaussianProcess cannot be saved"):
             emulator.save(tmp_path / "model")
         assert not list(tmp_path.iterdir())
     else:
@@ -256,7 +258,7 @@ def test_bad_calibration_options_are_named(joint, sample, options, message):
         ({"method": "jiont"}, "Did you mean 'joint'"),
         ({"components": 0}, "components"),
         ({"size": "area"}, "no feature 'area'"),
-        ({"method": "particle", "size": "size"}, "options of method joint"),
+        ({"method": "particle", "size": "size"}, "option of method joint"),
         ({"forward": lambda runs: 3}, "NamedTuple"),
         ({"forward": lambda runs: fit_plane(runs)._replace(covariance=np.eye(2))}, "shapes"),
     ],

@@ -14,12 +14,11 @@ from jaxbass import runtime
 from jaxbass.beliefs import Beliefs
 from jaxbass.calibration.priors import make_space
 from jaxbass.encoding import InputSpace
-from jaxbass.inverse.smc import log_likelihood
 from jaxbass.inverse.space import at_scores
 from jaxbass.methods import populations
 from jaxbass.methods.joint.likelihood import likelihood_of
 from jaxbass.methods.joint.summaries import Observation
-from jaxbass.methods.protocol import Calibration
+from jaxbass.methods.protocol import Query
 
 INPUTS = InputSpace(["a", "b", "kind"], {"kind": ["p", "q"]}, np.zeros(3), np.ones(3))
 DOF = 6.0
@@ -49,6 +48,10 @@ def plain_moments(x, draw, observation):
     ) + observation.covariance
 
 
+def log_likelihood(likelihood, x):
+    return likelihood.at(x)[0]
+
+
 def seen(values):
     return Observation(np.asarray(values), np.array([1, 0.8, 1]), np.diag([0.05, 0.1, 0]), 1.0, 0)
 
@@ -63,7 +66,7 @@ def space(follow_design):
 
 def sampled(observations, prior):
     likelihoods = [likelihood_of(FORWARD, observation) for observation in observations]
-    jobs = [Calibration(None, None, [], prior, seed) for seed in range(len(observations))]
+    jobs = [Query(None, None, [], prior, prior, seed) for seed in range(len(observations))]
     with runtime.using():
         results = populations.sample_until_converged(likelihoods, jobs, lambda _: lambda _: None)
     return likelihoods, [inference for inference, _ in results]
@@ -84,7 +87,7 @@ def test_likelihood_is_the_mixture_of_student_densities(seed):
         for x in points
     ]
     found = log_likelihood(likelihood_of(FORWARD, observation), jnp.float32(points.T))
-    np.testing.assert_allclose(found - found[0], np.subtract(expected, expected[0]), atol=1e-3)
+    np.testing.assert_allclose(found, expected - np.log(2), atol=1e-3)
 
 
 def test_separated_modes_and_levels_get_the_weights_of_quadrature():
@@ -99,6 +102,7 @@ def test_separated_modes_and_levels_get_the_weights_of_quadrature():
     expected = statistics(*grid) @ density / density.sum()
     assert np.all((expected[:2] > 0.2) & (expected[:2] < 0.8))
     assert inference.diagnostics["converged"]
+    assert abs(inference.diagnostics["log_evidence"] - np.log(density.mean())) < 0.1
     np.testing.assert_allclose(statistics(*inference.draws.T).mean(1), expected, atol=0.04)
 
 

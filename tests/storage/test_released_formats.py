@@ -1,6 +1,7 @@
 """Files saved in format 1, from a small simulated study. They must load for ever: never write them again."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,9 @@ AT = {"feed": "solid", "x1": 30.0}
 
 
 def load(name):
-    return jaxbass.load(FOLDER / f"{name}.jaxbass")
+    outdated = name not in ("surface", "posterior", "evaluation")
+    with pytest.warns(UserWarning, match="Train it again") if outdated else nullcontext():
+        return jaxbass.load(FOLDER / f"{name}.jaxbass")
 
 
 @pytest.mark.parametrize("method", ["joint", "particle"])

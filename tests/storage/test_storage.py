@@ -1,5 +1,7 @@
 import json
 import zipfile
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -34,6 +36,31 @@ def test_a_truncated_foreign_or_damaged_file_is_refused(saved, damage):
     saved.write_bytes(damage(saved.read_bytes()))
     with pytest.raises(InputError, match="not a file that jaxbass saved"):
         jaxbass.load(saved)
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_no_flipped_bit_loads_as_other_numbers(tmp_path, released):
+    """Format 1 has no checksum over the zip's own dates and the like, which hold none of the data."""
+    path, draws = tmp_path / "saved", pd.DataFrame({"a": np.arange(600.0)})
+    Posterior("joint", draws, draws[:2]).save(path)
+    whole = (Path(__file__).parent / "format_1" / "posterior.jaxbass" if released else path).read_bytes()
+    path.write_bytes(whole)
+    expected, loaded = jaxbass.load(path), []
+    for place in [*range(0, 900, 2), *range(len(whole) - 400, len(whole))]:
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << place % 7]) + whole[place + 1 :])
+        with suppress(InputError):
+            loaded.append(jaxbass.load(path))
+    assert released or not loaded
+    assert all(each.draws.equals(expected.draws) for each in loaded)
+
+
+def test_names_that_the_format_uses_are_free_for_conditions(tmp_path):
+    draws = pd.DataFrame({"a/b": [1.0, 2.0], "values": pd.Categorical(["p", "q"])})
+    known = {"kind": "joint", "array": {"kind": "surface"}}
+    Posterior("joint", draws, draws, known).save(tmp_path / "saved")
+    loaded = jaxbass.load(tmp_path / "saved")
+    pd.testing.assert_frame_equal(loaded.draws, draws)
+    assert loaded.known == known
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from jaxbass.spline.gram import gram_of
 from jaxbass.spline.marginal import Data
 from jaxbass.spline.prior import Prior, make_prior
 from jaxbass.spline.sampler import Schedule, join, new_chain, sample
+from jaxbass.storage.records import saved_as
 
 CHAINS, ITERATIONS, DRAWS = 4, 6000, 32
 EXPECTED_TERMS = 20
@@ -60,6 +61,7 @@ class Forward(Protocol):
         """From x [point, condition], in JAX: the mean [point, summary], and a factor [point] of 1 or more."""
 
 
+@saved_as("spline")
 class SplineForward(NamedTuple):
     """Given the terms and g, with the coefficients and the noise covariance integrated out."""
 

@@ -10,11 +10,13 @@ from jax import Array
 
 from jaxbass.methods.joint.forward import Runs
 from jaxbass.spline.marginal import inverse_root
+from jaxbass.storage.records import saved_as
 
 LEVEL_VARIANCE = 100.0  # of the constant: nearly flat
 PRIOR_SD = 2.0  # of the logarithms of the kernel's scales
 
 
+@saved_as("process")
 class GaussianProcess(NamedTuple):
     """All summaries share one kernel, linear plus squared-exponential, and have a full noise covariance."""
 

@@ -32,9 +32,9 @@ class Summariser:
     remainders: np.ndarray  # [run, 3]: what a new run's would be, for one row a run
 
     @classmethod
-    def fit(cls, job: Training, components: int | None) -> tuple["Summariser", Runs]:
+    def fit(cls, training: Training, components: int | None) -> tuple["Summariser", Runs]:
         """Also the training runs, summarised."""
-        particles, size = Ragged.of(job.particles), job.size
+        particles, size = Ragged.of(training.particles), training.size
         many = np.median(particles.counts) >= 2
         if size is not None and not many:
             raise InputError("size needs several particles a run, and most of these runs have one.")
@@ -44,9 +44,9 @@ class Summariser:
         if many:
             summaries = Summaries.of_particles(moments, counts, components)
         else:
-            summaries = Summaries.of_rows(moments, job.x, components)
+            summaries = Summaries.of_rows(moments, training.x, components)
         y = summaries(moments)
-        runs = Runs(job.x, y - y.mean(0), np.ones(len(y)), job.levels, job.seed)
+        runs = Runs(training.x, y - y.mean(0), np.ones(len(y)), training.levels, training.seed)
         reserve, remainders = None, summaries.remainders(moments)
         if many:
             reserve = Reserve.of(

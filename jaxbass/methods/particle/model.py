@@ -14,14 +14,17 @@ from jaxbass.basics.errors import InputError
 from jaxbass.basics.progress import Report
 from jaxbass.basics.ragged import Ragged
 from jaxbass.inverse.metropolis import MergedSplines
-from jaxbass.methods.protocol import Options, Training
+from jaxbass.methods.joint.method import JointModel
+from jaxbass.methods.protocol import Training
 from jaxbass.methods.scores import StandardScores
+from jaxbass.methods.splines import mean_of_draws
 from jaxbass.spline.basis import Form
 from jaxbass.spline.chain import Draws
 from jaxbass.spline.marginal import Data, padded
 from jaxbass.spline.predict import Splines
 from jaxbass.spline.prior import make_prior
 from jaxbass.spline.sampler import Schedule, join, new_chain, sample
+from jaxbass.storage.records import saved_as
 
 COMPONENTS, ITERATIONS, SURFACE_DRAWS = 10, 10_000, 32
 KEPT_A_RUN = 256
@@ -35,17 +38,24 @@ class Whitened(NamedTuple):
     whitener: np.ndarray
 
 
+@saved_as("particle")
 @dataclass(eq=False)
 class ParticleModel:
     scores: StandardScores
     axes: np.ndarray  # [feature, component]
     sds: np.ndarray  # [component]
     parts: list[Draws]  # a surface for each component, scaled to unit variance
-    kept: Ragged  # some particles of each run, to check a sample against
+    kept: Ragged  # some particles of each run, from which `whole_sample` is trained
+    x: np.ndarray  # the runs' conditions
+    levels: np.ndarray
+    whole_sample: JointModel | None = None  # trained when it is first needed
 
     @property
     def to_scores(self) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros(len(self.axes)), (self.axes * self.sds).T
+
+    def mean_outputs(self, x: np.ndarray) -> np.ndarray:
+        return mean_of_draws(self.parts, x)
 
     def components(self, particles: np.ndarray) -> np.ndarray:
         return self.scores(particles) @ (self.axes / self.sds)
@@ -71,18 +81,25 @@ class ParticleModel:
         return Whitened(runtime.single_precision(surfaces), intercept, whitener)
 
 
-def train(jobs: Sequence[Training], options: Options, report: Report) -> list[ParticleModel]:
-    reduced = runtime.in_threads(partial(_reduce, most=options.components or COMPONENTS), jobs)
-    chains, iterations = options.chains or 1, options.iterations or ITERATIONS
+def fit_surfaces(
+    trainings: Sequence[Training],
+    report: Report,
+    components: int = COMPONENTS,
+    iterations: int = ITERATIONS,
+    chains: int = 1,
+) -> list[ParticleModel]:
+    reduced = runtime.in_threads(partial(_reduce, most=components), trainings)
     starts = [
         new_chain(
-            data, make_prior(job.levels, data.count.sum()), runtime.key_data(job.seed, component, chain)
+            data,
+            make_prior(training.levels, data.count.sum()),
+            runtime.key_data(training.seed, component, chain),
         )
-        for job, (_, tables) in zip(jobs, reduced, strict=True)
+        for training, (_, tables) in zip(trainings, reduced, strict=True)
         for component, data in enumerate(tables)
         for chain in range(chains)
     ]
-    form = Form(categorical=any(job.levels.any() for job in jobs))
+    form = Form(categorical=any(training.levels.any() for training in trainings))
     schedule = Schedule.of(iterations, -(-SURFACE_DRAWS // chains))
     runs = iter(sample(starts, form, schedule, report(len(starts) * iterations)))
     for model, tables in reduced:
@@ -90,9 +107,9 @@ def train(jobs: Sequence[Training], options: Options, report: Report) -> list[Pa
     return [model for model, _ in reduced]
 
 
-def _reduce(job: Training, most: int) -> tuple[ParticleModel, list[Data]]:
+def _reduce(training: Training, most: int) -> tuple[ParticleModel, list[Data]]:
     """Each component's collapsed data, from the runs' means and the scatter about them."""
-    runs = Ragged.of(job.particles)
+    runs = Ragged.of(training.particles)
     counts, means = runs.counts, runs.means()
     offsets = runs.offsets(means)
     within = offsets.T @ offsets
@@ -103,10 +120,12 @@ def _reduce(job: Training, most: int) -> tuple[ParticleModel, list[Data]]:
     axes, variances = principal_axes(covariance * np.outer(inverse_sd, inverse_sd), most)
     if not len(variances):
         raise InputError("No feature varies in the training runs, so there is nothing to learn from.")
-    model = ParticleModel(scores, axes, np.sqrt(variances), [], runs.thinned(KEPT_A_RUN))
+    model = ParticleModel(
+        scores, axes, np.sqrt(variances), [], runs.thinned(KEPT_A_RUN), training.x, training.levels
+    )
     projection = inverse_sd[:, None] * axes / model.sds
     scatters = np.sum(projection * (within @ projection), 0)
     return model, [
-        padded(Data(job.x.T, y[None], counts, counts, np.full((1, 1), max(0, scatter))))
+        padded(Data(training.x.T, y[None], counts, counts, np.full((1, 1), max(0, scatter))))
         for y, scatter in zip(model.components(means).T, scatters, strict=True)
     ]

@@ -12,10 +12,10 @@ from jaxbass.basics.checks import check_count
 from jaxbass.basics.progress import Report
 from jaxbass.basics.ragged import thinned
 from jaxbass.inverse.metropolis import Keep, ParticleDraws, Tile, run_tile
-from jaxbass.inverse.smc import Likelihood
+from jaxbass.inverse.student import StudentMixture
 from jaxbass.methods.particle.model import Whitened
 from jaxbass.methods.populations import sample_until_converged
-from jaxbass.methods.protocol import Calibration, Inference
+from jaxbass.methods.protocol import Inference, Query
 
 STEPS, FEWEST_STEPS = 2000, 40
 CHAINS_A_TILE, TILES_A_GROUP = 64, 4
@@ -29,34 +29,38 @@ NORMAL_DOF = 1e9
 MULTIPLIED_DRAWS, MULTIPLIED_TRIES = 4, 2
 
 
-def calibrate(
-    jobs: Sequence[Calibration], report: Report, steps: int | None, detailed: bool
-) -> list[Inference]:
+def calibrate(queries: Sequence[Query], report: Report, steps: int | None, detailed: bool) -> list[Inference]:
     """Left to choose its own number of steps, a sample that has not converged is run again for longer."""
     if steps is not None:
-        return run_chains(jobs, report, check_count("steps", steps, FEWEST_STEPS), detailed)
-    results = run_chains(jobs, report, STEPS, detailed)
+        return run_chains(queries, report, check_count("steps", steps, FEWEST_STEPS), detailed)
+    results = run_chains(queries, report, STEPS, detailed)
     again = [i for i, result in enumerate(results) if not result.diagnostics["converged"]]
-    longer = iter(run_chains([jobs[i] for i in again], report, LONGER * STEPS, detailed))
+    longer = iter(run_chains([queries[i] for i in again], report, LONGER * STEPS, detailed))
     return [next(longer) if i in again else result for i, result in enumerate(results)]
 
 
-def multiply(jobs: Sequence[Calibration], report: Report) -> list[Inference]:
+def multiply(queries: Sequence[Query], report: Report) -> list[Inference]:
     """All particles' likelihoods multiplied, with no run term: overconfident, and for comparison only."""
     likelihoods = []
-    for job, (surfaces, intercept, whitener) in zip(jobs, _whitened(jobs), strict=True):
-        root, ones = np.sqrt(len(job.sample)), np.ones(len(intercept))
-        observed = root * whitener @ (job.model.components(job.sample).mean(0) - intercept)[..., None]
+    for query, (surfaces, intercept, whitener) in zip(queries, _whitened(queries), strict=True):
+        root, ones = np.sqrt(len(query.sample)), np.ones(len(intercept))
+        observed = root * whitener @ (query.model.components(query.sample).mean(0) - intercept)[..., None]
         transform = root * np.broadcast_to(np.eye(intercept.shape[1]), whitener.shape)
-        likelihood = Likelihood(surfaces, transform, observed[..., 0], 0 * intercept, ones, NORMAL_DOF * ones)
+        likelihood = StudentMixture(
+            surfaces, transform, observed[..., 0], 0 * intercept, ones, NORMAL_DOF * ones
+        )
         likelihoods.append(
             jax.tree.map(partial(thinned, most=MULTIPLIED_DRAWS), runtime.single_precision(likelihood))
         )
-    return [inference for inference, _ in sample_until_converged(likelihoods, jobs, report, MULTIPLIED_TRIES)]
+    return [
+        inference for inference, _ in sample_until_converged(likelihoods, queries, report, MULTIPLIED_TRIES)
+    ]
 
 
-def run_chains(jobs: Sequence[Calibration], report: Report, steps: int, detailed: bool) -> list[Inference]:
-    groups = runtime.in_threads(lambda pair: _tiles(*pair), list(zip(jobs, _whitened(jobs), strict=True)))
+def run_chains(queries: Sequence[Query], report: Report, steps: int, detailed: bool) -> list[Inference]:
+    groups = runtime.in_threads(
+        lambda pair: _tiles(*pair), list(zip(queries, _whitened(queries), strict=True))
+    )
     advance = report(sum(map(len, groups)))
 
     def run(keep: Keep, stack: Tile) -> ParticleDraws:
@@ -68,21 +72,23 @@ def run_chains(jobs: Sequence[Calibration], report: Report, steps: int, detailed
         advance(len(jax.block_until_ready(chains).rhat))
         return chains
 
-    keeps = [Keep(_draws_a_particle(len(job.sample), steps), detailed) for job in jobs]
+    keeps = [Keep(_draws_a_particle(len(query.sample), steps), detailed) for query in queries]
     results: dict[int, Inference] = {}
     for keep in dict.fromkeys(keeps):
         members = [i for i, each in enumerate(keeps) if each == keep]
         items = [group for i in members for group in groups[i]]
-        a_chain = 20 * items[0].surfaces.coefficients.shape[-1] + 60 * keep.draws * len(jobs[0].space.known)
+        a_chain = 20 * items[0].surfaces.coefficients.shape[-1] + 60 * keep.draws * len(
+            queries[0].space.known
+        )
         done = iter(runtime.in_batches(partial(run, keep), items, CHAINS_A_TILE * TILES_A_GROUP * a_chain))
         for i in members:
-            results[i] = _inference([next(done) for _ in groups[i]], len(jobs[i].sample), steps)
-    return [results[i] for i in range(len(jobs))]
+            results[i] = _inference([next(done) for _ in groups[i]], len(queries[i].sample), steps)
+    return [results[i] for i in range(len(queries))]
 
 
-def _whitened(jobs: Sequence[Calibration]) -> list[Whitened]:
-    widths = runtime.padded_sizes([job.model.most_terms for job in jobs], 64)
-    return [job.model.whitened(width, job.shifted) for job, width in zip(jobs, widths, strict=True)]
+def _whitened(queries: Sequence[Query]) -> list[Whitened]:
+    widths = runtime.padded_sizes([query.model.most_terms for query in queries], 64)
+    return [query.model.whitened(width, query.shifted) for query, width in zip(queries, widths, strict=True)]
 
 
 def _draws_a_particle(particles: int, steps: int) -> int:
@@ -94,17 +100,17 @@ def _run_group(keep: Keep, tiles: Tile, warmup: Any, thin: Any) -> ParticleDraws
     return jax.vmap(lambda tile: run_tile(keep, tile, warmup, thin))(tiles)
 
 
-def _tiles(job: Calibration, whitened: Whitened) -> list[Tile]:
+def _tiles(query: Query, whitened: Whitened) -> list[Tile]:
     """Groups of tiles. Particles are dealt to the tiles in turn, so that even a few meet several draws."""
     surfaces, intercept, whitener = whitened
-    count = runtime.round_up(-(-len(job.sample) // CHAINS_A_TILE), TILES_A_GROUP)
-    rng = np.random.default_rng(runtime.key_data(job.seed))
+    count = runtime.round_up(-(-len(query.sample) // CHAINS_A_TILE), TILES_A_GROUP)
+    rng = np.random.default_rng(runtime.key_data(query.seed))
     draw = np.resize(rng.permutation(len(intercept)), count)
     keys = rng.integers(2**32, size=(count, 2), dtype=np.uint32)
-    components = job.model.components(job.sample)
+    components = query.model.components(query.sample)
     dealt = components[np.arange(count * CHAINS_A_TILE).reshape(-1, count).T % len(components)]
     observed = (whitener[draw] @ (dealt - intercept[draw, None]).mT).astype(np.float32)
-    space = runtime.stack([job.space] * TILES_A_GROUP)
+    space = runtime.stack([query.space] * TILES_A_GROUP)
     return [
         Tile(
             jax.tree.map(partial(np.take, indices=draw[rows], axis=0), surfaces),
