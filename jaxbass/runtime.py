@@ -14,18 +14,18 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from threadpoolctl import ThreadpoolController
 
+from jaxbass import program_cache
 from jaxbass.basics.errors import InputError
-from jaxbass.traces import recalled
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 HOST_BATCH_BYTES = 2**30
 CPU_COMPILER_OPTIONS = {
-    "xla_cpu_prefer_vector_width": 512,  # by default half of AVX-512 goes unused
-    # Items already have a core each. Splitting their small loops too only moves data between caches.
+    "xla_cpu_prefer_vector_width": 512,  # XLA's default of 256 bits uses half of an AVX-512 register
+    # `in_threads` gives each item a core, so XLA's own threading of small loops would only add overhead.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-    # The older code generator, while JAX has it: a third quicker to compile, and as quick to run.
+    # XLA's older code generator compiles a third faster and runs as fast. JAX 0.11 removed it.
     **({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}),
 }
 _chosen: contextvars.ContextVar[str | None] = contextvars.ContextVar("device", default=None)
@@ -43,16 +43,37 @@ def using(device: str | None = None) -> Iterator[None]:
         raise InputError(f"device must be 'cpu' or 'gpu', not {device!r}")
     token = _chosen.set(device or _chosen.get())
     try:
-        try:
-            first = devices()[0]
-        except RuntimeError as error:
-            raise InputError(
-                f"JAX finds no {str(device).upper()} here; a GPU needs the extra cuda12 or cuda13 installed"
-            ) from error
-        with jax.default_device(first), jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        with (
+            jax.default_device(_first_device()),
+            jax.enable_x64(True),
+            jax.default_matmul_precision("highest"),
+        ):
             yield
     finally:
         _chosen.reset(token)
+
+
+def _first_device() -> Any:
+    try:
+        return devices()[0]
+    except RuntimeError as error:
+        # JAX starts every platform at once, so a GPU that is busy or broken also keeps it from the CPU.
+        if _chosen.get() == "cpu":
+            return start_cpu_alone()
+        raise InputError(
+            f"JAX finds no GPU that it can use. It says: {error}\nA GPU needs free memory, and the extra "
+            "cuda12 or cuda13 installed. To work without one, pass --device cpu (in Python, device='cpu')."
+        ) from error
+
+
+def start_cpu_alone() -> Any:
+    """Return the first CPU device. If JAX has not started yet, this process will leave every GPU alone."""
+    platforms = jax.config.values["jax_platforms"]
+    jax.config.update("jax_platforms", "cpu")
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    finally:
+        jax.config.update("jax_platforms", platforms)
 
 
 def describe_device() -> str:
@@ -66,11 +87,23 @@ def describe_device() -> str:
 
 
 def enable_compilation_cache() -> None:
-    """Keep compiled programs on disk, so that the next process starts warm."""
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(home / "jaxbass"))
+    """Keep compiled programs on disk, so that later processes need not compile them again.
+
+    Call it before the first fit. The commands call it themselves. The folder is `~/.cache/jaxbass`, or
+    `$XDG_CACHE_HOME/jaxbass`, and each call trims it to 1 GB. If JAX has a cache folder already, as from
+    `JAX_COMPILATION_CACHE_DIR`, that one is used and is not trimmed. Damaged entries are removed from either.
+
+    >>> import jaxbass
+    >>> jaxbass.enable_compilation_cache()
+    """
+    own = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxbass")
+    folder = str(jax.config.values["jax_compilation_cache_dir"] or own)
+    jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if "://" not in folder:  # JAX also takes the address of a cloud bucket
+        program_cache.remove_damaged(Path(folder))
+    if Path(folder) == own:
+        program_cache.shrink(own)
 
 
 def cores() -> int:
@@ -164,14 +197,12 @@ def _compile(function: Callable[..., Any], static: tuple[Any, ...], on: tuple[An
         mesh, split = Mesh(np.array(on), ("items",)), PartitionSpec("items")
         spread = partial(jax.shard_map, mesh=mesh, in_specs=(split, PartitionSpec()), out_specs=split)
         over_stack = spread(over_stack, check_vma=False)
-    elif on[0].platform == "cpu":
-        over_stack = partial(recalled, repr((function.__module__, function.__name__, static)), over_stack)
     options = CPU_COMPILER_OPTIONS if on[0].platform == "cpu" else None
     return jax.jit(lambda items, *shared: over_stack(items, shared), compiler_options=options)
 
 
 def map_leading(function: Callable[[Any], Any], items: Any) -> Any:
-    """`vmap`, except that a lone item keeps its real loops and in-place updates."""
+    """`vmap`, but a lone item is called directly: `vmap` runs both sides of a branch, and copies arrays."""
     if len(jax.tree.leaves(items)[0]) > 1:
         return jax.vmap(function)(items)
     return jax.tree.map(lambda leaf: leaf[None], function(jax.tree.map(lambda leaf: leaf[0], items)))
@@ -182,7 +213,7 @@ def round_up(size: int, multiple: int) -> int:
 
 
 def padded_sizes(needed: Sequence[int], multiple: int) -> list[int]:
-    """Few distinct sizes, so as to compile little; just one where the items are to be stacked."""
+    """Sizes rounded up, since each new shape is compiled anew. Items to be stacked all get the largest."""
     return [round_up(max(1, max(needed) if is_wide() else size), multiple) for size in needed]
 
 
@@ -204,6 +235,6 @@ def single_precision(arrays: Any) -> Any:
 
 
 def as_key(data: Any) -> jax.Array:
-    """Philox takes a third of the time of JAX's default generator on a CPU, and compiles faster."""
+    """The JAX key for `key_data`. On a CPU, Philox is three times as fast as JAX's default generator."""
     # XLA cannot lower Philox's wide multiplication inside `shard_map`.
     return jax.random.wrap_key_data(data, impl="philox4x32" if len(devices()) == 1 else "threefry2x32")

@@ -1,4 +1,4 @@
-"""Writing files so that a failure leaves the earlier file whole, and telling which code wrote them."""
+"""Writing files so that a failure leaves the earlier file whole, and hashing them."""
 
 import hashlib
 import os
@@ -23,7 +23,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def source_digest(*patterns: str) -> str:
-    """A hash of the package's modules that match these globs, less editors' hidden lock files."""
-    found = (path for pattern in patterns for path in sorted(Path(__file__).parents[1].glob(f"{pattern}.py")))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in found if path.name[0] != ".")).hexdigest()
+def file_digest(path: str | os.PathLike[str]) -> str:
+    """The SHA-256 of a file's contents."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

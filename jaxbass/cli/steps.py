@@ -20,6 +20,8 @@ def start_device(device: str | None) -> None:
     from jaxbass import runtime
 
     runtime.enable_compilation_cache()
+    if device == "cpu":
+        runtime.start_cpu_alone()
     with runtime.using(device):
         click.echo(f"Device: {runtime.describe_device()}")
 

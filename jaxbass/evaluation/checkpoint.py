@@ -12,7 +12,7 @@ import numpy as np
 
 import jaxbass
 from jaxbass.basics.errors import InputError
-from jaxbass.basics.files import source_digest
+from jaxbass.basics.files import file_digest
 from jaxbass.evaluation.plan import Plan, Task
 from jaxbass.evaluation.running import Finished
 from jaxbass.evaluation.tables import FoldResult
@@ -60,7 +60,8 @@ def make_folder(folder: Path) -> None:
 
 
 def _code() -> list[str]:
-    return [jaxbass.__version__, source_digest("**/*")]
+    """The version, and a hash of each module. Hidden files are editors' locks, and may not be readable."""
+    return [jaxbass.__version__, *map(file_digest, sorted(Path(jaxbass.__file__).parent.rglob("[!.]*.py")))]
 
 
 def _data(plan: Plan) -> list[Any]:

@@ -1,6 +1,5 @@
 """What it takes to reproduce a result."""
 
-import hashlib
 import os
 import platform
 import shlex
@@ -10,13 +9,20 @@ from importlib.metadata import version
 from typing import Any
 
 import jaxbass
+from jaxbass.basics.files import file_digest
 
 _LIBRARIES = ("jax", "jaxlib", "blackjax", "numpy", "scipy", "pandas", "scikit-learn")
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """Each input's SHA-256, the options, the command line and the versions behind a result."""
+    """Each input's SHA-256, the options, the command line and the versions behind a result.
+
+    Make one with `Provenance.of`, and pass it to `write_report`, which prints it at the foot of the page.
+
+    >>> Provenance.of(options={"seed": 1}).options
+    {'seed': 1}
+    """
 
     inputs: dict[str, str]
     options: dict[str, Any]
@@ -32,15 +38,18 @@ class Provenance:
     ) -> "Provenance":
         """Record these now. Call it when the inputs are read, since they may change during a long run.
 
+        Args:
+            inputs: the files that were read, such as `study.sources`.
+            options: the settings to show, by name.
+            command: the words of the command line, if there was one.
+
+        Returns:
+            A `Provenance` with the files' hashes, and the versions of jaxbass and its libraries.
+
         >>> Provenance.of(command=["jaxbass", "inspect", "my study.csv"]).command
         "jaxbass inspect 'my study.csv'"
         """
         versions = {"jaxbass": jaxbass.__version__, "Python": platform.python_version()}
         versions |= {name: version(name) for name in _LIBRARIES} | {"system": platform.platform()}
-        hashes = {os.fspath(path): _sha256(path) for path in inputs}
+        hashes = {os.fspath(path): file_digest(path) for path in inputs}
         return cls(hashes, dict(options or {}), shlex.join(command), versions)
-
-
-def _sha256(path: str | os.PathLike[str]) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

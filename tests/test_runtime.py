@@ -1,0 +1,90 @@
+import os
+import subprocess
+import sys
+import zlib
+
+import jax
+import pytest
+
+from jaxbass import InputError, program_cache, runtime
+
+# A platform that fails as JAX's CUDA plugin does when another process holds the card.
+BUSY_GPU = """
+import sys
+import jax.extend
+
+def start():
+    print("GPU touched")
+    raise RuntimeError("CUDA_ERROR_OUT_OF_MEMORY")
+
+jax.extend.backend.register_backend_factory("busy", start, priority=400, fail_quietly=False)
+"""
+
+
+def python(code, **variables):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    command = [sys.executable, "-W", "error", "-c", code]
+    done = subprocess.run(command, env=environment | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("device", [None, "gpu"])
+def test_a_busy_gpu_is_reported_in_jaxs_own_words(device, monkeypatch):
+    def busy(backend):
+        raise RuntimeError("Unable to initialize backend 'cuda': CUDA_ERROR_OUT_OF_MEMORY")
+
+    monkeypatch.setattr(jax, "local_devices", busy)
+    with pytest.raises(InputError, match=r"(?s)no GPU.*OUT_OF_MEMORY.*--device cpu"), runtime.using(device):
+        pass
+
+
+def test_the_cpu_works_beside_a_busy_gpu():
+    code = "from jaxbass import runtime\nwith runtime.using('cpu'): print(jax.numpy.arange(4).sum())"
+    assert python(BUSY_GPU + code + "\nassert not jax.config.jax_platforms") == "GPU touched\n6\n"
+
+
+def test_a_command_on_the_cpu_leaves_the_gpu_alone(tmp_path):
+    code = "from jaxbass.cli import steps\nsteps.start_device('cpu')"
+    assert python(BUSY_GPU + code, XDG_CACHE_HOME=str(tmp_path)).startswith("Device: CPU")
+
+
+def test_a_truncated_cache_entry_is_compiled_and_written_again(tmp_path):
+    code = """
+import os, pathlib, jax, jaxbass
+
+def run():
+    jax.clear_caches()
+    jaxbass.enable_compilation_cache()
+    assert jax.jit(lambda x: 2 * x)(4) == 8
+
+run()
+(entry,) = pathlib.Path(os.environ["XDG_CACHE_HOME"], "jaxbass").glob("*lambda*-cache")
+run()
+entry.write_bytes(entry.read_bytes()[:100])
+run()
+run()
+print(entry.stat().st_size)
+"""
+    assert int(python(code, XDG_CACHE_HOME=str(tmp_path))) > 100
+
+
+def test_the_cache_keeps_what_was_used_last_and_touches_only_its_own_files(tmp_path, monkeypatch):
+    names = [f"jit_f-{str(age) * 64}-cache" for age in range(4)]
+    for age, name in enumerate([*names, "my-cache"]):
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (1000 - age, 0))
+    monkeypatch.setattr(program_cache, "LARGEST_BYTES", 25)
+    program_cache.shrink(tmp_path)
+    assert sorted(os.listdir(tmp_path)) == [*names[:2], "my-cache"]
+    (tmp_path / names[0]).write_bytes(jax._src.compilation_cache.compress_executable(bytes(99)))
+    (tmp_path / names[1]).write_bytes(zlib.compress(bytes(99))[:-2])
+    program_cache.remove_damaged(tmp_path)
+    assert sorted(path.name for path in tmp_path.glob("*-cache")) == [names[0], "my-cache"]
+
+
+def test_a_cache_folder_that_cannot_be_made_stops_nothing(tmp_path):
+    (tmp_path / "file").touch()
+    program_cache.remove_damaged(tmp_path / "file/cache")
+    program_cache.shrink(tmp_path / "file/cache")
+    assert os.listdir(tmp_path) == ["file"]
