@@ -22,6 +22,7 @@ def calibrate(
     model: Path,
     sample: tuple[str, ...],
     out: Path,
+    overwrite: bool,
     level: float,
     seed: int,
     device: str | None,
@@ -38,6 +39,7 @@ def calibrate(
     from jaxbass.io.locate import list_files
     from jaxbass.report import write_report
     from jaxbass.report.folder import check_folder
+    from jaxbass.report.results import calibration_files
 
     check_level(level)
     steps.start_device(device)
@@ -46,7 +48,7 @@ def calibrate(
         raise InputError(
             f"{model} holds a saved {type(emulator).__name__}, not the emulator that train saves."
         )
-    check_folder(out, "calibration", [model, *files])
+    check_folder(out, "calibration", calibration_files(), [model, *files], overwrite)
     steps.keep_apart(out, sample)
     known, arguments = known_values(options["known"], emulator), calibration_arguments(options, emulator)
     provenance = steps.provenance([model, *files])
@@ -56,5 +58,5 @@ def calibrate(
     )
     click.echo(about)
     posterior = emulator.calibrate(files, known, seed=seed, device=device, progress=True, **arguments)
-    page = write_report(posterior, out, level=level, provenance=provenance, about=about)
+    page = write_report(posterior, out, level=level, provenance=provenance, about=about, overwrite=overwrite)
     steps.conclude(posterior_answer(posterior, level), page)

@@ -38,14 +38,13 @@ CHECKPOINTS = "checkpoints"
 @calibration_options
 @running_options
 @slurm_options
-def evaluate(out: Path, **options: Any) -> None:
+def evaluate(out: Path, overwrite: bool, **options: Any) -> None:
     """Measure how well held-out runs' conditions are told.
 
     STUDY is a table with a row a particle or, with --design, a folder, a glob or several files. Finished
     folds are kept under --out, so the same command resumes after an interruption.
     """
     from jaxbass.cli.values import calibration_arguments
-    from jaxbass.report.folder import check_folder
 
     if slurm := taken(options, *SLURM):
         click.echo("Device: chosen on Slurm's nodes")
@@ -53,14 +52,13 @@ def evaluate(out: Path, **options: Any) -> None:
         steps.start_device(options["device"])
     steps.keep_apart(out, options["study"])
     study = steps.read_study(options)
-    check_folder(out, "evaluation", study.sources)
     arguments = taken(
         options, "method", "known", "by", "folds", "groups", "level", "seed", "device", *TRAINING
     )
     if counts := [COUNT.convert(count, None, None) for count in options["particles"] or []]:
         arguments["particles"] = counts if len(counts) > 1 else counts[0]
     arguments |= calibration_arguments(options, study)
-    _run(study, out, None, checkpoint=out / CHECKPOINTS, slurm=slurm or None, **arguments)
+    _run(study, out, overwrite, None, checkpoint=out / CHECKPOINTS, slurm=slurm or None, **arguments)
 
 
 @click.command()
@@ -72,27 +70,34 @@ def evaluate(out: Path, **options: Any) -> None:
 @training_options
 @steps_option
 @running_options
-def demo(out: Path, runs: int, particles: int, method: list[str] | None, **options: Any) -> None:
+def demo(
+    out: Path, overwrite: bool, runs: int, particles: int, method: list[str] | None, **options: Any
+) -> None:
     """Compare both methods on a simulated study."""
-    from jaxbass.report.folder import check_folder
-
     steps.start_device(options["device"])
-    check_folder(out, "evaluation")
     table = jaxbass.simulate(options["seed"], runs=runs, particles=particles)
     study = jaxbass.Study(table, conditions=["feed", *table.filter(regex=r"^x\d$")])
     click.echo(f"A simulated study, with feed known, in {options['folds']} folds in place of one a run.")
-    arguments = taken(options, *options)
-    _run(study, out, "simulated study", method=method or ["joint", "particle"], known=["feed"], **arguments)
+    arguments = taken(options, *options) | {"method": method or ["joint", "particle"], "known": ["feed"]}
+    _run(study, out, overwrite, "simulated study", **arguments)
 
 
-def _run(study: Any, out: Path, title: str | None, **arguments: Any) -> None:
+def _run(study: Any, out: Path, overwrite: bool, title: str | None, **arguments: Any) -> None:
+    from jaxbass.evaluation.methods import options_by_method
     from jaxbass.report import write_report
     from jaxbass.report.findings import evaluation_answer
+    from jaxbass.report.folder import check_folder
+    from jaxbass.report.results import evaluation_files
 
+    methods = options_by_method(arguments.get("method", "joint"), {})
+    names = evaluation_files(methods, arguments.get("particles"))
+    check_folder(out, "evaluation", names, study.sources, overwrite)
     click.echo(study.describe(brief=True))
     provenance = steps.provenance(study.sources)
     result = jaxbass.evaluate(study, progress=True, **arguments)
-    page = write_report(result, out, title=title, provenance=provenance, about=study.describe())
+    page = write_report(
+        result, out, title=title, provenance=provenance, about=study.describe(), overwrite=overwrite
+    )
     if title:
         click.echo(f"\nResults on the {title}:", nl=False)
     steps.conclude(evaluation_answer(result), page)

@@ -33,7 +33,10 @@ def out_option(metavar: str, help: str, **settings: Any) -> Decorator:
         return Path(text).expanduser()
 
     settings = settings or {"required": True}
-    return click.option("--out", type=path, metavar=metavar, help=help, **settings)
+    return _together(
+        click.option("--out", type=path, metavar=metavar, help=help, **settings),
+        click.option("--overwrite", is_flag=True, help="Replace files at --out that jaxbass did not write."),
+    )
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -115,6 +118,13 @@ slurm_options = _together(
     click.option("--cpus", type=COUNT, metavar="N", help="Cores for each Slurm job."),
     click.option("--memory", type=COUNT, metavar="GB", help="Memory for each Slurm job."),
     click.option("--account", metavar="NAME", help="The Slurm account to charge."),
+    click.option(
+        "--sbatch",
+        multiple=True,
+        callback=lambda ctx, option, texts: list(texts) or None,
+        metavar="NAME[=VALUE]",
+        help="Any other option of sbatch, such as qos=high or gres=gpu:a100:1. Repeat it for each.",
+    ),
 )
 
 
@@ -125,4 +135,4 @@ def taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
 
 STUDY = ("design", "run", "conditions", "features", "categorical", "curves", "outlines")
 TRAINING = ("components", "iterations", "chains", "size", "forward")
-SLURM = ("partition", "gpus", "time", "jobs", "cpus", "memory", "account")
+SLURM = ("partition", "gpus", "time", "jobs", "cpus", "memory", "account", "sbatch")

@@ -17,7 +17,6 @@ from jaxbass.cli.options import (
     taken,
     training_options,
 )
-from jaxbass.io.destinations import check_file
 
 
 @click.command()
@@ -29,17 +28,19 @@ from jaxbass.io.destinations import check_file
 @click.option("--surfaces", type=int, metavar="N", help="The true surfaces' seed.  [default: --seed]")
 @click.option("--curves", is_flag=True, help="Add each particle's outline and texture profile.")
 @running_options
-def simulate(out: Path, device: str | None, **options: Any) -> None:
+def simulate(out: Path, overwrite: bool, device: str | None, **options: Any) -> None:
     """Write a simulated study, at the scale of the paper's."""
+    from jaxbass.io.destinations import Destination
     from jaxbass.io.writing import write_table
 
     if device == "gpu":
         raise InputError("The simulator runs on the CPU alone, not on a GPU; leave out --device.")
     if out.suffix.lower() in (".xlsx", ".xlsm", ".parquet", ".pq"):
         raise InputError(f"simulate writes CSV, not {out.suffix}; name the file .csv or .csv.gz.")
-    check_file(out)
+    destination = Destination(out.parent, out.name, "simulated study", overwrite=overwrite)
+    destination.check([out.name])
     table = jaxbass.simulate(**taken(options, *options))
-    write_table(table, out)
+    destination.write({out.name: lambda path: write_table(table, path)})
     click.echo(f"Simulated {table['run'].nunique()} runs and {len(table):,} particles on the CPU: {out}")
 
 
@@ -84,15 +85,20 @@ def _columns(options: dict[str, Any]) -> str:
 )
 @training_options
 @running_options
-def train(out: Path, method: str, seed: int, device: str | None, **options: Any) -> None:
+def train(out: Path, overwrite: bool, method: str, seed: int, device: str | None, **options: Any) -> None:
     """Learn an emulator from a study, and save it.
 
     STUDY is a table with a row a particle or, with --design, a folder, a glob or several files.
     """
+    from jaxbass.io.destinations import check_replaceable
+    from jaxbass.storage.archive import is_saved
+
     steps.start_device(device)
     study = steps.read_study(options)
-    check_file(out, study.sources)
+    check_replaceable([out], is_saved, study.sources, overwrite)
     click.echo(study.describe(brief=True))
     settings = taken(options, *TRAINING)
-    jaxbass.train(study, method, seed=seed, device=device, progress=True, **settings).save(out)
+    emulator = jaxbass.train(study, method, seed=seed, device=device, progress=True, **settings)
+    check_replaceable([out], is_saved, study.sources, overwrite)  # a file may have appeared meanwhile
+    emulator.save(out)
     click.echo(f"Saved the emulator (method {method}): {out}")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -14,9 +15,10 @@ from jaxbass.evaluation.result import Evaluation
 from jaxbass.io.locate import PathLike
 from jaxbass.report import figures
 from jaxbass.report.findings import evaluation_answer
-from jaxbass.report.folder import PAGE, Content, check_folder, fill_folder
+from jaxbass.report.folder import PAGE, Content, fill_folder
 from jaxbass.report.page import Picture, render_page
 from jaxbass.report.provenance import Provenance
+from jaxbass.report.style import FORMATS
 
 
 @dataclasses.dataclass
@@ -37,14 +39,24 @@ def write_report(
     title: str | None = None,
     provenance: Provenance | None = None,
     about: str = "",
+    overwrite: bool = False,
 ) -> Path:
-    """Write into `folder` what `jaxbass calibrate` or `jaxbass evaluate` would, and return the page's path.
+    """Write into `folder` what `jaxbass calibrate` or `jaxbass evaluate` would.
+
+    An earlier result of the same kind is replaced. If a file that jaxbass did not write, or one that was
+    changed since, is in the way, nothing is written and an `InputError` names it.
 
     Args:
+        result: a `Posterior` or an `Evaluation`.
+        folder: where to write. It is made if need be.
         level: of a posterior's intervals, 0.95 by default. An evaluation keeps the level that it ran at.
         title: heads the page and every figure.
         provenance: the inputs and options to record, from `Provenance.of(study.sources, options)`.
         about: text on what was read, such as `study.describe()`.
+        overwrite: replace the files that are in the way, unless they are among `provenance`'s inputs.
+
+    Returns:
+        The path of the page, `report.html`.
 
     >>> import tempfile
     >>> prior = pd.DataFrame({"x1": range(100)})
@@ -56,7 +68,6 @@ def write_report(
         raise InputError(f"write_report takes a Posterior or an Evaluation, not a {type(result).__name__}.")
     folder, provenance = Path(folder).expanduser(), provenance or Provenance.of()
     kind = "calibration" if isinstance(result, Posterior) else "evaluation"
-    check_folder(folder, kind, provenance.inputs)
     if isinstance(result, Posterior):
         parts = _calibration(result, 0.95 if level is None else level, title)
     elif level in (None, result.options["level"]):
@@ -72,8 +83,19 @@ def write_report(
         for name, picture in parts.pictures.items()
         for suffix, content in picture.files.items()
     }
-    fill_folder(folder, kind, {PAGE: page.encode(errors="backslashreplace"), **parts.files, **images})
+    files = {PAGE: page.encode(errors="backslashreplace"), **parts.files, **images}
+    fill_folder(folder, kind, files, list(provenance.inputs), overwrite)
     return folder / PAGE
+
+
+def _images(*names: str) -> list[str]:
+    return [f"{name}.{suffix}" for name in names for suffix in FORMATS]
+
+
+def calibration_files() -> list[str]:
+    """What `_calibration` may write, for a command to check before it starts."""
+    tables = ["summary.csv", "information.csv", "diagnostics.csv", "probabilities.csv"]
+    return ["posterior.jaxbass", *tables, *_images("posterior")]
 
 
 def _calibration(posterior: Posterior, level: float, title: str | None) -> _Parts:
@@ -87,7 +109,7 @@ def _calibration(posterior: Posterior, level: float, title: str | None) -> _Part
     }
     if len(posterior.probabilities):
         files["probabilities.csv"] = posterior.probabilities.reset_index()
-    # The figure travels without the page, so it carries the warning too.
+    # Users copy the figure out of the report, so it carries the warning too.
     alarm = "Warning: this result failed a check; see the report" if answer.warnings else None
     figure = figures.plot_posterior(
         posterior.draws, posterior.prior_draws, level, ". ".join(filter(None, [title, alarm]))
@@ -99,6 +121,20 @@ def _calibration(posterior: Posterior, level: float, title: str | None) -> _Part
     }
     options = {"method": posterior.method, "known": posterior.known, "level": level}
     return _Parts("Calibration", answer, {"posterior": Picture.of(figure, caption)}, tables, files, options)
+
+
+def evaluation_files(methods: Iterable[str], particles: int | list[int] | None = None) -> list[str]:
+    """What `_evaluation` may write for these arguments of `evaluate`."""
+    shown = pd.DataFrame({"method": list(methods)})
+    if isinstance(particles, list):
+        shown = figures.with_sample_sizes(shown.merge(pd.DataFrame({"particles": particles}), how="cross"))
+    tables = ["predictions.csv", "metrics.csv", "diagnostics.csv", "probabilities.csv"]
+    images = _images("errors", "probabilities", *map(_estimates_name, shown["method"]))
+    return ["evaluation.jaxbass", *tables, *images]
+
+
+def _estimates_name(method: str) -> str:
+    return "estimates-" + re.sub(r"\W+", "-", method)
 
 
 def _evaluation(result: Evaluation, title: str | None) -> _Parts:
@@ -137,7 +173,7 @@ def _evaluation_pictures(result: Evaluation, title: str | None) -> dict[str, Pic
             "Right: honest intervals lie near the dashed line.",
         )
     for method, rows in figures.with_sample_sizes(result.predictions).groupby("method", sort=False):
-        pictures["estimates-" + re.sub(r"\W+", "-", method)] = Picture.of(
+        pictures[_estimates_name(method)] = Picture.of(
             figures.plot_predictions(rows, title),
             f"Method {method}: each held-out run's estimate and {percent(level)} interval against the truth.",
         )

@@ -33,6 +33,9 @@ _USUAL_METHODS = ("joint", "particle", "ridge", "extra_trees", "gp", "product")
 # Whichever of these is installed supplies the Chinese, Japanese and Korean that DejaVu Sans lacks.
 _WIDE_FONTS = {"Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic"}
 
+# The formats of every figure, with their metadata. Without a date, the same figure gives the same bytes.
+FORMATS: dict[str, Any] = {"png": None, "pdf": {"CreationDate": None}}
+
 _SETTINGS = {
     "axes.prop_cycle": rcsetup.cycler(color=COLORS),
     "axes.spines.top": False,
@@ -55,7 +58,13 @@ _SETTINGS = {
 
 @contextmanager
 def styled() -> Iterator[None]:
-    """Apply the style for the length of a block, or as `@styled()` to a function."""
+    """Apply the style for the length of a block, or as `@styled()` to a function.
+
+    >>> import matplotlib
+    >>> with styled():
+    ...     matplotlib.rcParams["font.size"]
+    9.0
+    """
     with style.context(["default", _SETTINGS]):
         yield
 
@@ -74,7 +83,20 @@ class StyledFigure(Figure):
 
 
 def panels(count: int, width: float = 2.6, height: float = 2.4) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` panels, each `width` by `height` inches, in rows of at most five."""
+    """Make a figure of equal panels, in rows of at most five.
+
+    Args:
+        count: how many panels.
+        width: of each panel, in inches.
+        height: of each panel, in inches.
+
+    Returns:
+        The figure, and a list of its axes in reading order.
+
+    >>> figure, axes = panels(2)
+    >>> len(axes)
+    2
+    """
     columns = count if count <= 3 else min(5, math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
     # A lone panel is larger, which leaves room for a legend.
@@ -84,13 +106,34 @@ def panels(count: int, width: float = 2.6, height: float = 2.4) -> tuple[Figure,
 
 
 def label(name: object, width: int = 28) -> str:
-    """`name` as text that matplotlib will not read as mathematics, on at most three lines."""
+    r"""Turn a user's name for something into text that matplotlib will not read as mathematics.
+
+    Args:
+        name: what to show.
+        width: the most characters on a line.
+
+    Returns:
+        The text, on at most three lines.
+
+    >>> print(label("cost in $"))
+    cost in \$
+    """
     lines = textwrap.wrap(str(name), width, max_lines=3, placeholder="…")
     return "\n".join(lines).replace("$", r"\$")
 
 
 def looks(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """Each method's `color` and `marker`: two cues, so that a figure also reads in black and white."""
+    """Choose a colour and a marker for each method, so that a figure also reads in black and white.
+
+    Args:
+        methods: their names. jaxbass's own methods always get the same look.
+
+    Returns:
+        For each method, keyword arguments for matplotlib's `plot`.
+
+    >>> looks(["joint", "mine"])["joint"]
+    {'color': '#0072B2', 'marker': 'o'}
+    """
     shown = list(dict.fromkeys(methods))
     places = {method: _USUAL_METHODS.index(method) for method in shown if method in _USUAL_METHODS}
     free = [place for place in range(len(shown)) if place not in places.values()]
@@ -102,7 +145,18 @@ def looks(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def finish(figure: Figure, title: str | None = None) -> Figure:
-    """Add one legend below the panels, for all that they label, and a title above."""
+    """Add one legend below the panels, for all that they label, and a title above.
+
+    Args:
+        figure: a figure from `panels`.
+        title: plain text, or None for no title.
+
+    Returns:
+        The same figure.
+
+    >>> finish(panels(1)[0], "Errors").get_suptitle()
+    'Errors'
+    """
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, names = axes.get_legend_handles_labels()
@@ -117,9 +171,9 @@ def finish(figure: Figure, title: str | None = None) -> Figure:
 
 
 def render(figure: Figure) -> dict[str, bytes]:
-    """The figure as PNG and PDF. They hold no date, so the same figure gives the same bytes."""
+    """The contents of the figure's file in each format, by suffix."""
     files = {}
-    for suffix, metadata in (("png", None), ("pdf", {"CreationDate": None})):
+    for suffix, metadata in FORMATS.items():
         content = io.BytesIO()
         figure.savefig(content, format=suffix, metadata=metadata)
         files[suffix] = content.getvalue()
@@ -127,7 +181,18 @@ def render(figure: Figure) -> dict[str, bytes]:
 
 
 def save_figure(figure: Figure, stem: str | os.PathLike[str]) -> None:
-    """Write `stem`.png and `stem`.pdf."""
+    """Write a figure as `stem`.png and `stem`.pdf, replacing any files of those names.
+
+    Args:
+        figure: any matplotlib figure.
+        stem: the files' path, without a suffix.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_figure(panels(1)[0], f"{folder}/errors")
+    ...     sorted(os.listdir(folder))
+    ['errors.pdf', 'errors.png']
+    """
     for suffix, content in render(figure).items():
         with replacing(f"{os.fspath(stem)}.{suffix}") as scratch:
             scratch.write_bytes(content)

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import jaxbass
+from jaxbass import Posterior
 
 CONDITIONS = ["a/b", "=1+1", "<b>x</b>, $x_1$"]
 FEATURES = ["area", "solidity", "contrast", "entropy"]
@@ -21,6 +22,7 @@ def run(jaxbass_command):
     table[-30:-10].to_csv("part1.csv", index=False)
     table[-10:].to_csv("part2.csv", index=False, sep=";", decimal=",")
     names = """--conditions 'a/b,=1+1,"<b>x</b>, $x_1$"' --features """ + ",".join(FEATURES)
+    Posterior("joint", pd.DataFrame(), pd.DataFrame()).save("model")  # train replaces what jaxbass saved
     jaxbass_command(f"train study.csv {names} --forward linear --components 3 --seed 3 --out model")
     return jaxbass_command
 
@@ -52,9 +54,13 @@ def test_a_sample_unlike_the_study_is_the_last_word(run):
     shifted = {name: table[name].quantile(0.97 if odd % 2 else 0.03) for odd, name in enumerate(FEATURES)}
     noise = 1 + 1e-3 * np.random.default_rng(0).normal(size=(30, 4))
     pd.DataFrame(noise * list(shifted.values()), columns=FEATURES).to_csv("odd.csv", index=False)
-    said = run("calibrate model odd.csv --out out")
+    Path("summary.csv").write_text("mine")
+    refused = run("calibrate model odd.csv --out .", succeeds=False)
+    assert "would replace summary.csv" in refused.stderr
+    assert "Emulator: " not in refused.stdout
+    said = run("calibrate model odd.csv --out . --overwrite")
     assert "WARNING: This sample does not resemble" in said.output.rpartition("Report: ")[2]
-    assert pd.read_csv("out/probabilities.csv")["probability"].sum() == pytest.approx(1)
+    assert pd.read_csv("probabilities.csv")["probability"].sum() == pytest.approx(1)
 
 
 def test_the_demo_shows_both_methods_marked_as_simulated(jaxbass_command):

@@ -94,6 +94,8 @@ def test_an_interrupted_evaluation_keeps_the_earlier_result_and_resumes(run, mon
         ("calibrate study.csv study.csv --out out", "not a file that jaxbass saved"),
         ("calibrate posterior.jaxbass study.csv --out out", "not the emulator"),
         ("simulate --out study.xlsx", "writes CSV"),
+        ("train study.csv --conditions x1 --out study.csv --overwrite", "overwrite the input"),
+        (f"{RIDGE} --sbatch ntasks=2 --out out", "--ntasks cannot be set"),
     ],
 )
 def test_bad_input_gets_one_message_and_changes_nothing(run, line, words):
@@ -104,6 +106,39 @@ def test_bad_input_gets_one_message_and_changes_nothing(run, line, words):
     assert words in message
     assert files() == before
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "mine"),
+    [
+        ("simulate --out mine.csv", "mine.csv"),
+        ("simulate --out study.csv", "study.csv"),
+        ("train study.csv --conditions x1 --out mine.csv", "mine.csv"),
+        (f"{RIDGE} --out .", "metrics.csv"),
+        (f"{RIDGE} --particles 2,5 --out .", "estimates-ridge-5-particles.pdf"),
+        ("demo --runs 20 --particles 5 --out .", "report.html"),
+    ],
+)
+def test_a_users_file_stops_a_command_before_its_work_unless_it_may_overwrite(run, monkeypatch, line, mine):
+    def work(*arguments, **options):
+        raise jaxbass.InputError("the work began")
+
+    for name in ["simulate"] if "simulate" in line else ["train", "evaluate"]:
+        monkeypatch.setattr(jaxbass, name, work)
+    with open(mine, "a") as file:
+        file.write("\n")
+    before = files()
+    message = run(line, succeeds=False).stderr
+    assert f"would replace {mine}," in message
+    assert "--overwrite" in message
+    assert files() == before
+    assert "the work began" in run(f"{line} --overwrite", succeeds=False).stderr
+
+
+def test_simulate_replaces_its_own_file(run):
+    run("simulate --runs 5 --particles 2 --out other.csv")
+    run("simulate --runs 6 --particles 2 --out study.csv")
+    assert len(pd.read_csv("study.csv")) == 12
 
 
 @pytest.mark.parametrize("line", ["demo", "train absent --conditions a", "calibrate absent absent"])

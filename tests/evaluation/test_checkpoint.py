@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from scipy import stats
 
@@ -72,12 +73,20 @@ def test_folds_are_reused_only_for_the_same_data_options_and_version(
     assert not reused()
 
 
+def flipped(content, bit):
+    return content[: bit // 8] + bytes([content[bit // 8] ^ 1 << bit % 8]) + content[bit // 8 + 1 :]
+
+
 def test_a_damaged_fold_is_run_again(study, tmp_path, fitted, assert_same):
     first = evaluate(study, "ridge", folds=3, checkpoint=tmp_path)
     damaged = next(tmp_path.glob("*.fold"))
-    damaged.write_bytes(damaged.read_bytes()[:100])
-    assert_same(evaluate(study, "ridge", folds=3, checkpoint=tmp_path), first)
-    assert len(fitted) == 3 + 1
+    whole = damaged.read_bytes()
+    bits = np.random.default_rng(0).integers(8 * len(whole), size=6).tolist()
+    for count, content in enumerate([b"", whole[:100], *(flipped(whole, bit) for bit in bits)], 1):
+        damaged.write_bytes(content)
+        assert_same(evaluate(study, "ridge", folds=3, checkpoint=tmp_path), first)
+        assert len(fitted) == 3 + count
+        assert damaged.read_bytes() == whole
 
 
 def test_priors_are_told_apart_by_what_they_say():

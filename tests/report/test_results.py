@@ -8,12 +8,13 @@ import pytest
 
 import jaxbass
 from jaxbass import InputError, Posterior, report
+from jaxbass.report.results import calibration_files, evaluation_files
 
 NAMES = ["<b>a</b>", "=1+1", "$x_1$", "a/b"]
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
 
 
 def test_a_calibration_is_written_whole_and_its_names_stay_text(posterior_of, tmp_path):
@@ -34,6 +35,7 @@ def test_a_calibration_is_written_whole_and_its_names_stay_text(posterior_of, tm
     assert all(fact in page for fact in [hashlib.sha256(b"area\n1\n").hexdigest(), "1234", pd.__version__])
 
     written = contents(tmp_path / "out")
+    assert set(written) == {"report.html", *calibration_files()}
     assert written["posterior.pdf"].startswith(b"%PDF")
     assert b"\n'=1+1," in written["summary.csv"]
     summary = jaxbass.read_table(tmp_path / "out/summary.csv").set_index("condition")
@@ -45,7 +47,8 @@ def test_a_calibration_is_written_whole_and_its_names_stay_text(posterior_of, tm
 def test_a_new_result_removes_stale_files_and_no_others(evaluation_of, tmp_path):
     report.write_report(evaluation_of({"x1": 0.3}, ["joint", "../a/b"], feed=True), tmp_path)
     assert {"estimates--a-b.png", "probabilities.csv", "probabilities.pdf"} < set(contents(tmp_path))
-    (tmp_path / "mine.csv").write_text("mine")
+    assert set(contents(tmp_path)) == {"report.html", *evaluation_files(["joint", "../a/b"])}
+    (tmp_path / "estimates-for-paper.png").write_text("mine")
     report.write_report(evaluation_of({"x1": 0.3}), tmp_path)
     assert set(contents(tmp_path)) == {
         *(
@@ -54,7 +57,7 @@ def test_a_new_result_removes_stale_files_and_no_others(evaluation_of, tmp_path)
             "predictions.csv",
             "metrics.csv",
             "diagnostics.csv",
-            "mine.csv",
+            "estimates-for-paper.png",
         ),
         *("errors.png", "errors.pdf", "estimates-joint.png", "estimates-joint.pdf"),
     }
@@ -95,3 +98,12 @@ def test_an_input_or_another_kind_of_report_is_never_replaced(earlier, posterior
     with pytest.raises(InputError, match="earlier calibration"):
         report.write_report(evaluation_of(), folder)
     assert contents(folder) == before
+
+
+def test_a_users_own_file_is_replaced_only_with_overwrite(posterior_of, tmp_path):
+    (tmp_path / "summary.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"summary\.csv.*overwrite=True"):
+        report.write_report(posterior_of(untold=(), levels=()), tmp_path)
+    assert contents(tmp_path) == {"summary.csv": b"mine"}
+    report.write_report(posterior_of(untold=(), levels=()), tmp_path, overwrite=True)
+    assert contents(tmp_path)["summary.csv"].startswith(b"condition,")
