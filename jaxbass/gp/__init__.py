@@ -1,0 +1,1 @@
+"""The Gaussian process on arrays, in pure JAX."""
