@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from blackjax.diagnostics import effective_sample_size, potential_scale_reduction
 from blackjax.mcmc import random_walk
 from blackjax.mcmc.proposal import compute_asymmetric_acceptance_ratio
 from jax import Array
 
+from jaxbass.basics import mixing
 from jaxbass.inverse.space import Space, at_ranks, pointwise, with_known
 from jaxbass.runtime import as_key
 from jaxbass.spline.basis import Terms, basis, form_of
@@ -100,10 +100,7 @@ def run_tile(wanted: Keep, tile: Tile, warmup: Array, thin: Array) -> ParticleDr
     _, kept = jax.lax.scan(keep, walk, length=wanted.draws)
     draws = jax.vmap(lambda ranks: at_ranks(tile.space, ranks)[0])(kept.position)
     halves = kept.position[: wanted.draws // 2 * 2].reshape(2, -1, unknowns * particles)
-    rhat, ess = (
-        measure(halves).reshape(unknowns, -1).T
-        for measure in (potential_scale_reduction, effective_sample_size)
-    )
+    rhat, ess = (measure(halves).reshape(unknowns, -1).T for measure in (mixing.rhat, mixing.ess))
     return ParticleDraws(draws.transpose(2, 0, 1), rhat, ess, _modes(tile, kept) if wanted.modes else None)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from jaxbass import runtime
+from jaxbass.basics import mixing
 from jaxbass.basics.progress import Report
 from jaxbass.inverse.smc import Likelihood, Population, Target, run_smc
 from jaxbass.methods.protocol import Inference, Query
@@ -61,9 +62,11 @@ def _inference(populations: Population) -> Inference:
     """Converged where independent populations agree, in centre and in spread."""
     scores = populations.scores.astype(float)
     both = np.concatenate([scores, np.abs(scores - scores.mean((0, 1)))], axis=-1)
-    between, within = both.mean(1).var(0, ddof=1), both.var(1).mean(0) + 1e-300
-    rhat = float(np.sqrt(1 + np.max(between / within)))
-    ess = float(min(POPULATIONS / np.mean((between / within)[: scores.shape[-1]]), scores[..., 0].size))
+    size = scores.shape[1]
+    # The variance between the populations' means over that within them; 0 for a score that never varies.
+    ratio = np.fmax(np.asarray(mixing.rhat(both), float) ** 2 * size / (size - 1) - 1, 0)
+    rhat = float(np.sqrt(1 + ratio.max()))
+    ess = float(POPULATIONS / max(ratio[: scores.shape[-1]].mean(), 1 / size))
     converged = bool(populations.finished.all() and rhat <= LARGEST_RHAT)
     draws = populations.draws.reshape(-1, scores.shape[-1])
     log_evidence = float(logsumexp(populations.log_evidence.astype(float), b=1 / POPULATIONS))

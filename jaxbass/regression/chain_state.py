@@ -1,7 +1,6 @@
 """A regression's chains: starting them, running them further, and what is kept in between."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxbass import runtime
+from jaxbass.basics.progress import reporting
 from jaxbass.regression.observations import Observations
 from jaxbass.regression.settings import Settings, full_prior
 from jaxbass.runtime import pad, round_up
@@ -57,8 +57,8 @@ def run(sampling: Sampling, form: Form, earlier: list[Draws], progress: bool) ->
         chains = [
             c._replace(position=end[0], rung=end[1]) for c, end in zip(chains, sampling.ends, strict=True)
         ]
-    with _progress((plan.stops[-1] - done) * BLOCK * len(chains), progress) as report:
-        runs = sample(chains, form, schedule, report)
+    with reporting("Fitting", progress) as expect:
+        runs = sample(chains, form, schedule, expect((plan.stops[-1] - done) * BLOCK * len(chains)))
 
     def pieces(part: int) -> Iterator[Draws]:
         for chain in range(settings.chains):
@@ -97,14 +97,3 @@ def _chains(sampling: Sampling) -> Iterator[Chain]:
             key = runtime.key_data(settings.seed, part, number)
             chain = new_chain(share, prior, key, [1 / heat for heat in settings.temperatures])
             yield chain._replace(position=chain.position._replace(aim=aim))
-
-
-@contextmanager
-def _progress(iterations: int, shown: bool) -> Iterator[Callable[[float], Any]]:
-    if not shown:
-        yield lambda _: None
-        return
-    from tqdm import tqdm
-
-    with tqdm(total=iterations, desc="Fitting", unit_scale=True) as bar:
-        yield bar.update

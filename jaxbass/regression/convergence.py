@@ -1,41 +1,41 @@
 """How well a regression's chains mixed, and their draws in the form that ArviZ reads."""
 
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import jax
 import numpy as np
 
 from jaxbass import runtime
+from jaxbass.basics import mixing
 from jaxbass.basics.errors import InputError
+from jaxbass.regression.chain_state import Sampling
+from jaxbass.spline.basis import Form
+from jaxbass.spline.chain import Draws
 from jaxbass.spline.kernel import BLOCK
 from jaxbass.spline.predict import Splines, predict
-
-if TYPE_CHECKING:
-    from jaxbass.regression.surface import Surface
 
 PROBES = 64
 LARGEST_RHAT = 1.1
 FEWEST_DRAWS = 8  # of a chain
 
 
-def by_chain(surface: "Surface", values: np.ndarray) -> np.ndarray:
+def by_chain(values: np.ndarray, chains: int) -> np.ndarray:
     """[draw, ...] as [chain, draw, ...]."""
-    return values.reshape(surface.fitted.settings.chains, -1, *values.shape[1:])
+    return values.reshape(chains, -1, *values.shape[1:])
 
 
-def diagnose(surface: "Surface") -> dict[str, Any]:
+def diagnose(sampling: Sampling, parts: list[Draws], form: Form) -> dict[str, Any]:
     """Terms come and go, so chains are compared on what they imply: predictions at training rows, and noise.
 
     `*_rhat` and `*_ess` are medians over the points and components; `rhat` and `ess` are the worst of all.
     """
-    sampling, latent = surface.fitted, len(surface.outputs.loadings)
+    latent = sampling.scores.shape[1]
     x = sampling.observations.x
     probes = x[np.unique(np.arange(PROBES) * len(x) // PROBES)]
     with runtime.using():
-        means = predict(Splines.of(surface.parts), probes, surface.form, np.zeros(latent), np.eye(latent))
-        noise = np.hstack([np.diagonal(part.noise, axis1=1, axis2=2) for part in surface.parts])
-        rhat, ess = mixing(by_chain(surface, np.hstack([noise, means.reshape(len(means), -1)])))
+        means = predict(Splines.of(parts), probes, form, np.zeros(latent), np.eye(latent))
+        noise = np.hstack([np.diagonal(part.noise, axis1=1, axis2=2) for part in parts])
+        quantities = np.hstack([noise, means.reshape(len(means), -1)])
+        rhat, ess = rhat_and_ess(by_chain(quantities, sampling.settings.chains))
     return {
         "converged": bool(rhat.max() <= LARGEST_RHAT),
         "rhat": float(rhat.max()),
@@ -50,36 +50,24 @@ def diagnose(surface: "Surface") -> dict[str, Any]:
     }
 
 
-def mixing(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """R-hat and ESS of each quantity in [chain, draw, quantity]; NaN if the chains are too short to tell."""
-    if draws.shape[1] < FEWEST_DRAWS:
-        return np.full(draws.shape[2], np.nan), np.full(draws.shape[2], np.nan)
-    rhat, ess = _compiled()(draws)
-    return np.asarray(rhat), np.asarray(ess)
-
-
-@cache
-def _compiled() -> Any:
-    from blackjax.diagnostics import ess_bulk, rhat  # slow to import, and a fit does not need it
-
-    return jax.jit(lambda draws: (rhat(draws), ess_bulk(draws)))
-
-
-def data_tree(surface: "Surface", X: Any) -> Any:
+def data_tree(variables: dict[str, tuple[list[str], np.ndarray]], chains: int, outputs: list[str]) -> Any:
+    """`variables` holds each name's axes after the first, and its values [draw, ...]."""
     try:
         import xarray
     except ImportError as error:
         raise InputError("The export to ArviZ needs xarray: install jaxbass[arviz].") from error
-    output = [] if surface.outputs.scalar else ["output"]
-    variables = {"noise_sd": (output, surface.noise_sd), "terms": ([], surface.term_counts)}
-    if X is not None:
-        variables["mean"] = (["point", *output], surface.predict(X))
     posterior = xarray.Dataset(
         {
-            name: (["chain", "draw", *axes], by_chain(surface, values))
+            name: (["chain", "draw", *axes], by_chain(values, chains))
             for name, (axes, values) in variables.items()
         }
     )
-    labels: dict[Any, Any] = {axis: range(size) for axis, size in posterior.sizes.items()}
-    labels |= dict.fromkeys(output, surface.outputs.names)
+    labels = {axis: outputs if axis == "output" else range(size) for axis, size in posterior.sizes.items()}
     return xarray.DataTree.from_dict({"posterior": posterior.assign_coords(labels)})
+
+
+def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each quantity in [chain, draw, quantity]; NaN if the chains are too short to tell."""
+    if draws.shape[1] < FEWEST_DRAWS:
+        return np.full(draws.shape[2], np.nan), np.full(draws.shape[2], np.nan)
+    return np.asarray(mixing.rhat(draws, ranked=True)), np.asarray(mixing.ess(draws, ranked=True))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxbass import runtime
+from jaxbass.basics.checks import check_count
 from jaxbass.basics.errors import InputError
 from jaxbass.encoding import finite_matrix
 from jaxbass.regression.chain_state import Sampling, run
@@ -22,7 +23,6 @@ from jaxbass.regression.settings import (
     default_temperatures,
     read_prior,
     read_temperatures,
-    whole,
 )
 from jaxbass.regression.surface import Surface
 from jaxbass.spline.basis import Form
@@ -87,17 +87,19 @@ def fit(
     array([0.4, 0.3])
     """
     inputs, names, observed = read_observations(X, y, weights, categorical)
-    form = Form(whole(degree, "degree", most=LARGEST_DEGREE), bool(inputs.levels))
-    iterations = whole(ITERATIONS if iterations is None else iterations, "iterations", most=MOST_ITERATIONS)
-    chains = whole(CHAINS if chains is None else chains, "chains", most=MOST_CHAINS)
+    form = Form(check_count("degree", degree, 1, LARGEST_DEGREE), bool(inputs.levels))
+    iterations = check_count(
+        "iterations", ITERATIONS if iterations is None else iterations, 1, MOST_ITERATIONS
+    )
+    chains = check_count("chains", CHAINS if chains is None else chains, 1, MOST_CHAINS)
     if temperatures is None:
         temperatures = default_temperatures(len(observed.x), chains)
     settings = Settings(
-        seed=whole(seed, "seed", least=0),
+        seed=check_count("seed", seed, 0),
         chains=chains,
         iterations=iterations,
-        warmup=None if warmup is None else whole(warmup, "warmup", least=0, most=iterations - 1),
-        draws=whole(draws, "draws"),
+        warmup=None if warmup is None else check_count("warmup", warmup, 0, iterations - 1),
+        draws=check_count("draws", draws, 1),
         temperatures=read_temperatures(temperatures),
         shared=bool(shared),
         prior=read_prior(prior, max_order),
@@ -144,7 +146,9 @@ def _fitted(parts: list[Draws], x: np.ndarray, form: Form) -> np.ndarray:
 def _counted(components: Any, shares: np.ndarray) -> int:
     if isinstance(components, float | np.floating) and 0 < components <= 1:
         return min(len(shares), int(np.searchsorted(np.cumsum(shares), components)) + 1)
-    return min(len(shares), whole(components, "components, unless it is a share of the variance below 1,"))
+    return min(
+        len(shares), check_count("components, unless it is a share of the variance below 1,", components, 1)
+    )
 
 
 def _explained(sampling: Sampling, form: Form, shares: np.ndarray) -> int:

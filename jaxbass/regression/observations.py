@@ -33,23 +33,23 @@ def read_observations(
     if not weights.all():
         inputs, outputs, weights = (part[weights > 0] for part in (inputs, outputs, weights))
     if len(inputs) < 2:
-        raise InputError(f"A fit needs at least 2 rows of positive weight, not {len(inputs)}.")
+        raise InputError(f"A fit needs at least 2 rows with a weight above zero, not {len(inputs)}.")
     space = InputSpace.of(inputs, _categorical(inputs, categorical))
     values = np.column_stack([finite_numbers(column, "Output") for _, column in outputs.items()])
     return space, list(outputs.columns), Observations(space.encode(inputs), values, weights)
 
 
-def read_weights(weights: Any, rows: int) -> np.ndarray:
+def read_weights(weights: Any, rows: int, what: str = "weights") -> np.ndarray:
     if weights is None:
         return np.ones(rows)
-    cells = as_matrix(weights, "weights")
+    cells = as_matrix(weights, what)
     if cells.shape != (rows, 1) and np.ndim(weights):
         raise InputError(
-            f"weights must be one for each of the {rows:,} rows, not of shape {np.shape(weights)}."
+            f"{what} must be one for each of the {rows:,} rows, not of shape {np.shape(weights)}."
         )
-    values = finite_numbers(pd.Series(cells[:, 0], name="weights"), "The option")
+    values = finite_numbers(pd.Series(cells[:, 0], name=what), "The option")
     if np.any(values < 0):
-        raise InputError(f"weights cannot be negative, as in row {np.argmax(values < 0)}.")
+        raise InputError(f"{what} cannot be negative, as in row {np.argmax(values < 0)}.")
     return np.broadcast_to(values, rows).copy()
 
 

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbass.basics.components import principal_axes_of
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import match_name
 from jaxbass.encoding import finite_matrix
 from jaxbass.runtime import pad
-
-# A component with this small a share of the largest one's SD is rounding error.
-NEGLIGIBLE = 1e-7
 
 
 @dataclass(eq=False)
@@ -72,9 +70,9 @@ def principal_components(
     if not spread.any():
         return OutputMap(names, centre, np.zeros((1, len(names)))), standard[:, :1], np.ones(1)
     scaled = standard if scale else standard * (spread / unit)
-    _, sd, directions = np.linalg.svd(scaled * _root_shares(weights), full_matrices=False)
-    sd, directions = (part[sd > NEGLIGIBLE * sd[0]] for part in (sd, directions))
-    directions = directions * np.sign(directions[:, [np.argmax(spread > 0)]] + 1e-12)  # LAPACK's signs vary
+    axes, variances = principal_axes_of(scaled * _root_shares(weights) * np.sqrt(len(y)), len(names))
+    # Each component rises with the first output that varies.
+    sd, directions = np.sqrt(variances), (axes * np.sign(axes[np.argmax(spread > 0)] + 1e-12)).T
     outputs = OutputMap(names, centre, sd[:, None] * directions * unit)
     return outputs, scaled @ directions.T / sd, sd**2 / np.sum(sd**2)
 

@@ -9,7 +9,9 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jaxbass.basics.limits import enforce
 from jaxbass.regression.fitting import fit
+from jaxbass.regression.observations import read_weights
 from jaxbass.regression.surface import VALUES_AT_ONCE
 
 
@@ -48,16 +50,28 @@ class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, weights: Any = None) -> "BASSRegressor":
-        """`weights` are precisions, where scikit-learn's `sample_weight` would count repeats of a row."""
+    def fit(self, X: Any, y: Any, weights: Any = None, sample_weight: Any = None) -> "BASSRegressor":
+        """Fit the surface, and return this regressor.
+
+        Args:
+            X: [row, input], as an array or a DataFrame.
+            y: [row] or [row, output].
+            weights: each row's precision, as for `jaxbass.fit`.
+            sample_weight: how many times each row was observed, as elsewhere in scikit-learn. What is left
+                after rounding to a whole number of 1 or more acts as a precision.
+        """
         checks = {"multi_output": True, "y_numeric": True, "ensure_min_samples": 2}
         cells, y = validate_data(self, X, y, **checks, **self._cell_checks(X))
         options = self.get_params()
         state = options.pop("random_state")
         seed = int(state) if isinstance(state, int | np.integer) else check_random_state(state).randint(2**31)
-        self.surface_ = fit(
-            X if isinstance(X, pd.DataFrame) else cells, y, weights=weights, seed=seed, **options
-        )
+        table = X if isinstance(X, pd.DataFrame) else cells
+        if sample_weight is not None:
+            rows, weights = _repeated(
+                read_weights(sample_weight, len(y), "sample_weight"), read_weights(weights, len(y))
+            )
+            table, y = _rows_of(table, rows), y[rows]
+        self.surface_ = fit(table, y, weights=weights, seed=seed, **options)
         self.output_shape_ = y.shape[1:]
         return self
 
@@ -65,10 +79,12 @@ class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """The posterior mean, and with `return_std` its posterior SD, which leaves out the noise."""
         check_is_fitted(self)
         cells = validate_data(self, X, reset=False, **self._cell_checks(X))
+        if isinstance(X, pd.DataFrame):  # as an array, True beside numbers would become 1.0, another level
+            cells = X.set_axis(self.surface_.inputs.names, axis=1)
         mean, sd = np.empty((2, len(cells), *self.output_shape_))
         values_a_row = len(self.surface_.term_counts) * len(self.surface_.outputs.names)
         for rows in gen_batches(len(cells), max(1, VALUES_AT_ONCE // values_a_row)):
-            draws = self.surface_.predict(cells[rows], device=self.device)
+            draws = self.surface_.predict(_rows_of(cells, rows), device=self.device)
             draws = draws.reshape(len(draws), *mean[rows].shape)
             mean[rows], sd[rows] = draws.mean(0), draws.std(0)
         return (mean, sd) if return_std else mean
@@ -76,3 +92,15 @@ class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _cell_checks(self, X: Any) -> dict[str, Any]:
         has_labels = self.categorical is not None or isinstance(X, pd.DataFrame)
         return {"dtype": None if has_labels else "numeric"}
+
+
+def _repeated(counts: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's position as often as it counts, and precisions that keep its total at count × weight."""
+    copies = np.where(counts > 0, np.maximum(1, np.rint(counts)), 0)
+    enforce("rows", int(copies.sum()), "X, repeated by sample_weight,", "Pass precisions as weights=.")
+    rows = np.repeat(np.arange(len(counts)), copies.astype(int))
+    return rows, (weights * counts)[rows] / copies[rows]
+
+
+def _rows_of(table: Any, rows: Any) -> Any:
+    return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]

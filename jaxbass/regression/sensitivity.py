@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,22 @@ from jaxbass.basics.intervals import summarised
 from jaxbass.basics.names import listing, match_name
 from jaxbass.beliefs import RANKS, Beliefs, level_chances, stated_quantiles
 from jaxbass.encoding import InputSpace
+from jaxbass.regression.output_map import OutputMap
 from jaxbass.spline import sobol
+from jaxbass.spline.basis import Form
 from jaxbass.spline.predict import Splines, predict
-
-if TYPE_CHECKING:
-    from jaxbass.regression.surface import Surface
 
 QUANTILES = 512  # stand for a distribution that is not uniform
 CURVE_POINTS = 51
+
+
+class Function(NamedTuple):
+    """Draws of a surface's mean, with the names and units of its inputs and outputs."""
+
+    inputs: InputSpace
+    outputs: OutputMap
+    splines: Splines
+    form: Form
 
 
 def measure_of(inputs: InputSpace, bounds: Any, prior: Any) -> sobol.Measure:
@@ -44,8 +52,7 @@ def measure_of(inputs: InputSpace, bounds: Any, prior: Any) -> sobol.Measure:
 
 
 def indices(
-    surface: "Surface",
-    splines: Splines,
+    surface: Function,
     interactions: bool,
     *,
     by_output: bool = False,
@@ -75,7 +82,9 @@ def indices(
 
     measure, loadings = measure_of(surface.inputs, bounds, prior), surface.outputs.loadings
     size = np.abs(loadings).max() or 1  # so that squares neither overflow nor vanish
-    variances = sobol.variances(splines, surface.form, measure, loadings / size, combine, not by_output)
+    variances = sobol.variances(
+        surface.splines, surface.form, measure, loadings / size, combine, not by_output
+    )
     parts, whole = variances[:, :-1], variances[:, -1:]
     values = np.minimum(1, parts / np.where(whole > 0, whole, 1)) if relative else parts * size**2
     kinds = ["share"] if interactions else ["first", "total"]
@@ -101,8 +110,8 @@ def index_table(draws: dict[str, np.ndarray], index: pd.Index, level: float, eac
     return table[[*draws, *table.columns.drop(list(draws))]]
 
 
-def main_effects(surface: "Surface", splines: Splines, level: float, bounds: Any, prior: Any) -> pd.DataFrame:
-    inputs, outputs = surface.inputs, surface.outputs
+def main_effects(surface: Function, level: float, bounds: Any, prior: Any) -> pd.DataFrame:
+    inputs, outputs, splines, _ = surface
     measure = measure_of(inputs, bounds, prior)
     means = sobol.factor_means(splines, surface.form, measure)
     tables = []

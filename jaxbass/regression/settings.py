@@ -48,15 +48,9 @@ def full_prior(levels: np.ndarray, rows: int, options: Mapping[str, Any]) -> Pri
     return make_prior(levels, rows, **{**defaults, **options})
 
 
-def whole(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
-    """`check_count`, which here also takes such as 1e5."""
-    is_whole = isinstance(value, numbers.Real) and float(value).is_integer()
-    return check_count(name, int(value) if is_whole else value, least, most)
-
-
 def read_temperatures(temperatures: Any) -> list[float]:
     if np.ndim(temperatures) == 0:
-        return [LADDER_RATIO**rung for rung in range(whole(temperatures, "temperatures", most=100))]
+        return [LADDER_RATIO**rung for rung in range(check_count("temperatures", temperatures, 1, 100))]
     ladder = [float(value) for value in temperatures]
     if ladder[:1] != [1] or not np.all(np.diff(ladder) > 0):
         raise InputError(f"temperatures must start at 1 and rise, such as [1, 1.2, 1.5], not {ladder}.")
@@ -67,9 +61,9 @@ def read_prior(prior: Mapping[str, Any] | None, max_order: int | None) -> dict[s
     options = {
         match_name(name, _PRIOR_OPTIONS, "prior option"): value for name, value in (prior or {}).items()
     }
-    order = whole(3 if max_order is None else max_order, "max_order", most=LARGEST_ORDER)
+    order = check_count("max_order", 3 if max_order is None else max_order, 1, LARGEST_ORDER)
     orders = np.atleast_1d(np.asarray(options.pop("orders", [1] * order), float))
-    whole(len(orders), "The number of prior orders", most=LARGEST_ORDER)
+    check_count("The number of prior orders", len(orders), 1, LARGEST_ORDER)
     if not (np.all(np.isfinite(orders) & (orders >= 0)) and orders[0] > 0):
         raise InputError(f"The prior's orders must be weights, the first above 0, not {orders.tolist()}.")
     if max_order is not None and len(orders) != order:

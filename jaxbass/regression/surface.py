@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbass import runtime
+from jaxbass.basics.checks import check_count
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.intervals import summarised
 from jaxbass.basics.names import counted, listing
@@ -20,7 +21,7 @@ from jaxbass.regression.chain_state import Sampling, run
 from jaxbass.regression.noise import Noise
 from jaxbass.regression.observations import read_weights
 from jaxbass.regression.output_map import OutputMap
-from jaxbass.regression.settings import MOST_ITERATIONS, whole
+from jaxbass.regression.settings import MOST_ITERATIONS
 from jaxbass.spline.basis import Form
 from jaxbass.spline.chain import Draws
 from jaxbass.spline.kernel import BLOCK
@@ -69,7 +70,7 @@ class Surface(Saveable):
     @cached_property
     def diagnostics(self) -> dict[str, Any]:
         """Rank-normalised split R-hat and bulk ESS of predictions and of the noise, and acceptance rates."""
-        return convergence.diagnose(self)
+        return convergence.diagnose(self.fitted, self.parts, self.form)
 
     def predict(
         self,
@@ -150,7 +151,7 @@ class Surface(Saveable):
             relative: False gives variances, not shares.
         """
         with runtime.using():
-            found = sensitivity.indices(self, self._splines.take(self._chosen(draws)), False, **options)
+            found = sensitivity.indices(self._function(draws), False, **options)
         return sensitivity.index_table(*found, level, each_draw)
 
     def interactions(
@@ -158,7 +159,7 @@ class Surface(Saveable):
     ) -> pd.DataFrame:
         """The variance `share` of each set of inputs that interact in any draw. Options as for `sobol`."""
         with runtime.using():
-            found = sensitivity.indices(self, self._splines.take(self._chosen(draws)), True, **options)
+            found = sensitivity.indices(self._function(draws), True, **options)
         return sensitivity.index_table(*found, level, each_draw)
 
     def main_effects(
@@ -166,9 +167,7 @@ class Surface(Saveable):
     ) -> pd.DataFrame:
         """E[y | input] − E[y] along each input: columns input, value, output, estimate, lower and upper."""
         with runtime.using():
-            return sensitivity.main_effects(
-                self, self._splines.take(self._chosen(draws)), level, bounds, prior
-            )
+            return sensitivity.main_effects(self._function(draws), level, bounds, prior)
 
     def resume(self, iterations: int, *, device: str | None = None, progress: bool = False) -> "Surface":
         """A new surface, with every chain run `iterations` further.
@@ -176,7 +175,7 @@ class Surface(Saveable):
         Warm-up and thinning become those of a fit of the total length, so the number of draws stays bounded.
         """
         sampling = self.fitted
-        total = sampling.blocks * BLOCK + whole(iterations, "iterations", most=MOST_ITERATIONS)
+        total = sampling.blocks * BLOCK + check_count("iterations", iterations, 1, MOST_ITERATIONS)
         longer = replace(sampling, settings=replace(sampling.settings, iterations=total))
         with runtime.using(device):
             sampling, parts = run(longer, self.form, self.parts, progress)
@@ -184,7 +183,11 @@ class Surface(Saveable):
 
     def to_arviz(self, X: Any = None) -> Any:
         """An xarray DataTree of the noise SD, the number of terms and, at the points X, the mean."""
-        return convergence.data_tree(self, X)
+        output = [] if self.outputs.scalar else ["output"]
+        variables = {"noise_sd": (output, self.noise_sd), "terms": ([], self.term_counts)}
+        if X is not None:
+            variables["mean"] = (["point", *output], self.predict(X))
+        return convergence.data_tree(variables, self.fitted.settings.chains, self.outputs.names)
 
     @property
     def fitted(self) -> Sampling:
@@ -202,16 +205,23 @@ class Surface(Saveable):
     def _splines(self) -> Splines:
         return Splines.of(self.parts)
 
+    def _function(self, draws: Any) -> sensitivity.Function:
+        return sensitivity.Function(
+            self.inputs, self.outputs, self._splines.take(self._chosen(draws)), self.form
+        )
+
     def _shaped(self, values: Any) -> Any:
         return values[..., 0] if self.outputs.scalar else values
 
     def _chosen(self, draws: Any) -> np.ndarray:
         every = np.arange(len(self.parts[0].log_g))
         if np.ndim(draws) == 0:
-            count = len(every) if draws is None else min(len(every), whole(draws, "draws"))
+            count = len(every) if draws is None else min(len(every), check_count("draws", draws, 1))
             return np.arange(count) * len(every) // count
-        whole(len(draws), "The number of draws")
-        return np.array([whole(draw, "A draw's position", -len(every), len(every) - 1) for draw in draws])
+        check_count("The number of draws", len(draws), 1)
+        return np.array(
+            [check_count("A draw's position", draw, -len(every), len(every) - 1) for draw in draws]
+        )
 
     def _spreads(self, weights: Any, points: int) -> np.ndarray:
         """Each new observation's noise SD, relative to the average one's."""
@@ -229,4 +239,4 @@ class Surface(Saveable):
 
 
 def _generator(seed: int) -> np.random.Generator:
-    return np.random.default_rng(runtime.key_data(whole(seed, "seed", least=0)))
+    return np.random.default_rng(runtime.key_data(check_count("seed", seed, 0)))

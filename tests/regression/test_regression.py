@@ -12,7 +12,7 @@ from scipy import stats
 
 import jaxbass
 from jaxbass import InputError
-from jaxbass.regression.convergence import mixing
+from jaxbass.regression.convergence import rhat_and_ess
 
 quick = partial(jaxbass.fit, iterations=2000, chains=2, temperatures=1)
 RNG = np.random.default_rng(0)
@@ -62,7 +62,7 @@ def test_mixing_tells_chains_apart():
     draws = np.random.default_rng(0).normal(size=(4, 100, 2))
     draws[0, :, 1] += 3
     with jax.enable_x64(True):
-        rhat, ess = mixing(draws)
+        rhat, ess = rhat_and_ess(draws)
     assert rhat[0] < 1.02 < 1.3 < rhat[1]
     assert ess[0] > 250 > 30 > ess[1]
     assert not quick(X, Y, iterations=100).diagnostics["converged"]
@@ -342,6 +342,7 @@ def with_cell(values, cell):
         ({"weights": [1, 2]}, "one for each"),
         ({"degree": 0}, "degree"),
         ({"chains": 1.5}, "chains"),
+        ({"chains": True}, "chains"),
         ({"warmup": 2000}, "warmup"),
         ({"temperatures": [1, 0.5]}, "start at 1 and rise"),
         ({"prior": {"max_term": 3}}, "Did you mean 'max_terms'"),
