@@ -41,15 +41,20 @@ class Beliefs(NamedTuple):
     def unknown(self, inputs: InputSpace) -> list[str]:
         return [name for name in inputs.names if name not in self.known]
 
-    def notes(self, inputs: InputSpace) -> list[str]:
-        given = {name: (value, value) for name, value in self.known.items() if name not in inputs.levels}
-        ranges = dict(zip(inputs.names, zip(inputs.low, inputs.high, strict=True), strict=True))
-        return [
-            f"What is given for {name} reaches outside the study's range, {ranges[name][0]:g} to "
-            f"{ranges[name][1]:g}; there the emulator extrapolates."
-            for name, (low, high) in (given | self.bounds).items()
-            if low < ranges[name][0] or high > ranges[name][1]
-        ]
+    def beyond(self, inputs: InputSpace, margin: float) -> list[str]:
+        """The conditions for which what is stated lies outside the study's range by over `margin` of it."""
+        names = []
+        for name, low, high in zip(inputs.names, inputs.low, inputs.high, strict=True):
+            if name in inputs.levels or name not in {*self.known, *self.bounds, *self.prior}:
+                continue
+            if name in self.known:
+                stated = np.array([self.known[name]])
+            else:  # a prior's far tails may reach anywhere, so only its central 90% counts
+                ranks = [0.05, 0.95] if name in self.prior else [0, 1]
+                stated = np.interp(ranks, RANKS, stated_quantiles(name, self))
+            if max(low - stated.min(), stated.max() - high) > margin * (high - low):
+                names.append(name)
+        return names
 
 
 def stated_quantiles(name: str, beliefs: Beliefs) -> np.ndarray:
@@ -75,6 +80,12 @@ def level_chances(name: str, stated: Any, levels: list[str]) -> np.ndarray:
         match_name(level, levels, f"{name!r} level"): _number(p, f"A prior for {name}")
         for level, p in stated.items()
     }
+    if len(named) < len(levels) and sum(named.values()) > 1 + 1e-9:
+        raise InputError(
+            f"The prior for {name} adds up to {sum(named.values()):g}, which leaves less than nothing for "
+            f"{listing(level for level in levels if level not in named)}. "
+            "Give probabilities, such as 0.7 for 70%."
+        )
     rest = max(0, 1 - sum(named.values())) / max(1, len(levels) - len(named))
     chances = np.array([named.get(level, rest) for level in levels])
     if chances.min() < 0 or chances.sum() == 0:

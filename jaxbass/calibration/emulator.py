@@ -27,6 +27,7 @@ from jaxbass.study.curves import CurveReduction
 from jaxbass.study.sample import FeatureGuide, read_sample
 
 FLAG_LEVEL = 0.02
+WELL_OUTSIDE = 0.1  # of a condition's range: about as far as the default prior reaches
 OUTDATED = (
     "This emulator was trained by jaxbass 0.1, which could take noise for signal and give intervals that "
     "are too narrow. Train it again."
@@ -192,20 +193,32 @@ def _shifted(emulator: Emulator, sample: np.ndarray, error: Any) -> list[tuple[n
     return [(emulator.curves(some + step), emulator.curves(some - step)) for step in steps]
 
 
+def _extrapolating(inputs: InputSpace, name: str) -> str:
+    low, high = (ends[inputs.names.index(name)] for ends in (inputs.low, inputs.high))
+    return (
+        f"What is given for {name} reaches outside the study's range, {low:g} to {high:g}. "
+        "There the emulator can only extrapolate."
+    )
+
+
 def _posterior(
     emulator: Emulator, beliefs: Beliefs, query: Query, found: Inference, detailed: bool
 ) -> Posterior:
     inputs, unknown = emulator.inputs, beliefs.unknown(emulator.inputs)
+    far = beliefs.beyond(inputs, WELL_OUTSIDE)
     chance = found.diagnostics.get("resemblance_p")
     diagnostics = found.diagnostics | {
         "resemblance_p": chance,
         "resembles_study": None if chance is None else chance >= FLAG_LEVEL,
         "particles": len(query.sample),
         "device": runtime.describe_device(),
-        "notes": beliefs.notes(inputs) + found.notes,
+        "notes": [_extrapolating(inputs, name) for name in beliefs.beyond(inputs, 0) if name not in far]
+        + found.notes,
     }
     draws, before = (inputs.decode(unit, unknown) for unit in (found.draws, prior_draws(query.space)))
     posterior = Posterior(emulator.method, draws, before, beliefs.known, diagnostics)
+    posterior.cautions = emulator.warnings + [_extrapolating(inputs, name) for name in far]
+    posterior.units = dict(getattr(inputs, "units", {}))
     if detailed and found.chains is not None:
         unit, rhat, ess, modes = found.chains
         columns = inputs.decode(unit.reshape(-1, len(unknown)), unknown)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxbass.basics.checks import check_level
 from jaxbass.basics.intervals import highest_density
-from jaxbass.calibration.wording import posterior_answer
+from jaxbass.calibration.wording import failed_checks, posterior_answer
 from jaxbass.storage.records import Saveable, saved_as
 
 # A posterior this close to its prior is as near as one whose SD is 10% narrower and mean 0.4 SD away.
@@ -32,6 +32,8 @@ class Posterior(Saveable):
             condition as the position of its level.
         particle_diagnostics: method "particle" only; each particle's worst `rhat` and `ess`.
         particle_modes: method "particle" only; each particle's most probable conditions.
+        cautions: those of `warnings` that do not come from `diagnostics`.
+        units: of the conditions that have one.
     """
 
     method: str
@@ -42,6 +44,18 @@ class Posterior(Saveable):
     particle_draws: np.ndarray | None = None
     particle_diagnostics: pd.DataFrame | None = None
     particle_modes: pd.DataFrame | None = None
+    cautions: list[str] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Plain sentences on what speaks against this answer; empty if nothing does.
+
+        >>> draws = pd.DataFrame({"x1": [1.0, 3.0]})
+        >>> Posterior("joint", draws, draws, diagnostics={"converged": False}).warnings
+        ['The sampler did not converge, so the estimates and intervals may be wrong.']
+        """
+        return failed_checks(self.diagnostics) + self.cautions
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The posterior mean and highest-density interval of each unknown numeric condition."""

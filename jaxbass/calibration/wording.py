@@ -25,7 +25,9 @@ def posterior_answer(posterior: "Posterior", level: float = 0.95) -> Answer:
     if posterior.known:
         given = ", ".join(f"{name} = {value}" for name, value in posterior.known.items())
         sentences.append(f"Given as known: {given}.")
-    warnings, assurances = _checks(posterior.diagnostics)
+    warnings = posterior.warnings
+    # Beside a warning, this sentence would read as a reassurance.
+    assurances = [] if warnings else _resemblance(posterior.diagnostics.get("resembles_study"))
     table = _estimates(posterior.summary(level), information, level)
     key = (
         "An estimate is the posterior mean. The interval is the shortest range that holds the true value "
@@ -34,21 +36,24 @@ def posterior_answer(posterior: "Posterior", level: float = 0.95) -> Answer:
     return Answer(warnings, assurances + sentences, table, key, list(posterior.diagnostics.get("notes", [])))
 
 
-def _checks(diagnostics: dict) -> tuple[list[str], list[str]]:
-    """Warnings for the checks that failed, and a sentence for each of the others."""
-    warnings, sentences = [], []
-    if pd.isna(diagnostics.get("resembles_study")):
-        sentences.append("Whether the sample resembles the study was not checked.")
-    elif diagnostics["resembles_study"]:
-        sentences.append("The sample resembles the study's runs.")
-    else:
-        warnings.append(
-            "This sample does not resemble the study: no conditions in range explain it. "
-            "Do not rely on the estimates or their intervals."
-        )
-    if pd.notna(diagnostics.get("converged")) and not diagnostics["converged"]:
-        warnings.append("The sampler did not converge, so the estimates and intervals may be wrong.")
-    return warnings, sentences
+def failed_checks(diagnostics: dict) -> list[str]:
+    """A warning for each check that was made and failed."""
+    warnings = {
+        "resembles_study": "This sample does not resemble the study: no conditions in range explain it. "
+        "Do not rely on the estimates or their intervals.",
+        "converged": "The sampler did not converge, so the estimates and intervals may be wrong.",
+    }
+    return [
+        warning
+        for check, warning in warnings.items()
+        if pd.notna(diagnostics.get(check)) and not diagnostics[check]
+    ]
+
+
+def _resemblance(resembles: bool | None) -> list[str]:
+    if pd.isna(resembles):
+        return ["Whether the sample resembles the study was not checked."]
+    return ["The sample resembles the study's runs."] if resembles else []
 
 
 def _estimates(summary: pd.DataFrame, information: pd.DataFrame, level: float) -> pd.DataFrame:

@@ -239,6 +239,7 @@ def test_spectra_with_more_points_than_runs():
         ({"prior": {"shift": (1, 2)}}, "SciPy distribution"),
         ({"prior": {"shift": stats.uniform(0, 1)}, "bounds": {"shift": (2, 3)}}, "mass within its bounds"),
         ({"prior": {"feed": {"solid": -1}}}, "0 or more"),
+        ({"prior": {"feed": {"solid": 70}}}, "less than nothing for solution"),
         ({"error": {"f1": -1}}, "must be an SD"),
         ({"error": np.ones(4)}, "must be an SD"),
         ({"prior": {"shift": stats.gamma}}, "SciPy distribution"),
@@ -266,3 +267,22 @@ def test_bad_calibration_options_are_named(joint, sample, options, message):
 def test_bad_training_options_are_named(study, options, message):
     with pytest.raises(InputError, match=message):
         jaxbass.train(study, **options)
+
+
+@pytest.mark.parametrize(
+    ("stated", "warned"),
+    [
+        ({"known": {"widen": 50}}, True),
+        ({"bounds": {"widen": (0.5, 3)}}, True),
+        ({"prior": {"widen": stats.norm(4, 0.1)}}, True),
+        ({"bounds": {"widen": (0, 1)}}, False),
+        ({"prior": {"widen": stats.norm(0.6, 0.2)}}, False),
+    ],
+)
+def test_what_is_stated_well_outside_the_study_is_a_warning_that_leads_the_answer(
+    joint, sample, stated, warned
+):
+    posterior = joint.calibrate(sample, **stated)
+    assert any("given for widen reaches outside" in warning for warning in posterior.warnings) == warned
+    assert repr(posterior).startswith("WARNING") == warned
+    assert ("resembles the study" in repr(posterior)) != warned

@@ -21,7 +21,7 @@ from jaxbass.spline.sampler import Schedule, join, new_chain, sample
 from jaxbass.storage.records import saved_as
 
 CHAINS, ITERATIONS, DRAWS = 4, 6000, 32
-EXPECTED_TERMS = 20
+EXPECTED_TERMS = 10
 ORDERS, EDGE, G_DIVISOR = (0.55, 0.35, 0.10), 0.5, 20
 PILOT_DRAWS, PILOT_PRIOR_RUNS = 4, 3
 
@@ -164,8 +164,8 @@ def _problem(runs: Runs, noise: np.ndarray, dof: float, firmest: float = np.inf)
         count,
         orders=ORDERS,
         edge=EDGE,
-        count_shape=EXPECTED_TERMS * 1e6,  # so that λ is fixed
-        count_rate=1e6,
+        count_shape=1,
+        count_rate=1 / EXPECTED_TERMS,
         g_scale=count / G_DIVISOR,
         noise_dof=outputs + 1 + strength,
     )
