@@ -1,7 +1,7 @@
 """Inputs by name and in the user's units, to and from the unit arrays that surfaces work on."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,23 @@ import pandas as pd
 
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.limits import enforce
-from jaxbass.basics.names import Names, counted, listing, natural_order, tidy
-from jaxbass.io.cells import as_numbers, with_tidy_names
+from jaxbass.basics.names import Names, counted, listing, tidy
+from jaxbass.io.cells import as_levels, as_quantity, with_tidy_names
+from jaxbass.io.values.quantities import Quantity
 
 
 @dataclass(eq=False)
 class InputSpace:
-    """A categorical input's `low` and `high` are the positions of its first and last level.
+    """The inputs of a surface or the conditions of a study, and the scale on which each is encoded.
+
+    A numeric input x is encoded as (x - low) / (high - low), and a categorical one as its level's position.
+
+    Attributes:
+        names: the inputs, in the order of an encoded array's columns.
+        levels: each categorical input's levels.
+        low: each input's least value; 0 for a categorical one.
+        high: each input's greatest value; the position of the last level for a categorical one.
+        units: the unit of each input that has one.
 
     >>> space = InputSpace.of(pd.DataFrame({"x1": [10, 30], "feed": ["a", "b"]}), ["feed"])
     >>> space.encode({"feed": "b", "x1": 15})
@@ -26,20 +36,46 @@ class InputSpace:
     levels: dict[str, list[str]]
     low: np.ndarray
     high: np.ndarray
+    units: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, categorical: Iterable[str] = ()) -> "InputSpace":
-        """The ranges and levels that the columns of `frame` take."""
+    def of(
+        cls, frame: pd.DataFrame, categorical: Iterable[str] = (), units: Mapping[str, str] | None = None
+    ) -> "InputSpace":
+        """The ranges and levels that the columns of `frame` take, with the `units` given or in its cells."""
+        stated = {**frame.attrs.get("units", {}), **(units or {})}
         frame = with_tidy_names(frame, "The inputs' table")
         chosen = {Names(frame.columns).match(name, "input") for name in categorical}
-        levels, ranges = {}, []
+        levels, found, ranges = {}, {}, []
         for name, column in frame.items():
             if name in chosen:
-                levels[name] = sorted(set(_labels(column)[1]), key=natural_order)
+                _spellings(column)  # refuses blanks
+                levels[name] = as_levels(column, f"Input {name!r}")[1]
                 enforce("levels", len(levels[name]), f"The categorical input {name!r}")
-            values = np.arange(len(levels[name])) if name in chosen else finite_numbers(column, "Input")
-            ranges.append((values.min(), values.max()))
-        return cls(list(frame.columns), levels, *np.array(ranges, float).T.copy())
+                ranges.append((0, len(levels[name]) - 1))
+                continue
+            quantity = _finite(column, as_quantity(column).from_first_day(), "Input")
+            ranges.append((quantity.values.min(), quantity.values.max()))
+            if unit := quantity.unit or stated.get(name):
+                found[name] = unit
+        low, high = np.array(ranges, float).T.copy()
+        return cls(list(frame.columns), levels, low, high, found)
+
+    def number(self, name: str, value: Any, what: str) -> float:
+        """One value of a numeric input, in any spelling that a table may have; `what` starts any message.
+
+        >>> space = InputSpace.of(pd.DataFrame({"cast": ["2024-03-01", "2024-03-20"], "heat": [-5, 40]}))
+        >>> space.number("cast", "2024-03-11", "The date"), space.number("heat", "−1,5 °C", "The heat")
+        (10.0, -1.5)
+        """
+        quantity = self._in_own_unit(name, pd.Series([value if np.ndim(value) == 0 else None])).checked(what)
+        if np.isnan(quantity.values[0]) or len(quantity.censored):
+            raise InputError(f"{what} must be a finite number, not {value!r}.")
+        return float(quantity.values[0])
+
+    def _in_own_unit(self, name: str, column: pd.Series) -> Quantity:
+        unit = self.units.get(name, "")
+        return as_quantity(column, unit).in_unit(unit)
 
     @property
     def level_counts(self) -> np.ndarray:
@@ -54,13 +90,14 @@ class InputSpace:
         for i, name in enumerate(self.names):
             column = frame[columns.match(name, "column for the input")]
             if name in self.levels:
-                codes, labels = _labels(column)
+                codes, labels = _spellings(column)
                 known = Names(self.levels[name])
                 found = [self.levels[name].index(known.match(label, f"{name!r} level")) for label in labels]
                 unit[:, i] = np.array(found)[codes]
             else:
                 span = self.high[i] - self.low[i]
-                unit[:, i] = (finite_numbers(column, "Input") - self.low[i]) / (span or 1)
+                values = _finite(column, self._in_own_unit(name, column), "Input").values
+                unit[:, i] = (values - self.low[i]) / (span or 1)
         return unit
 
     def decode(self, unit: np.ndarray, names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -93,14 +130,14 @@ class InputSpace:
 
 
 def is_named(points: Any, names: Sequence[str]) -> bool:
-    """A Series is one point by name, unless it can only be the column of a lone input."""
+    """Whether `points` name their inputs. A Series does, unless it is the column of the only input."""
     if isinstance(points, pd.Series):
         return len(names) > 1 or list(points.index) == list(names)
     return isinstance(points, pd.DataFrame | Mapping)
 
 
 def as_table(columns: pd.DataFrame | Mapping[str, Any]) -> pd.DataFrame:
-    """A mapping's lone values are repeated down its columns."""
+    """Named columns as a DataFrame. A single value is repeated down its column."""
     if isinstance(columns, pd.DataFrame):
         return columns
     one_row = all(np.ndim(value) == 0 for value in columns.values())
@@ -123,21 +160,27 @@ def as_matrix(values: Any, what: str) -> np.ndarray:
 
 def finite_numbers(column: pd.Series, what: str) -> np.ndarray:
     """The column in float64, or an error that names its first other cell."""
-    values = as_numbers(column)
-    if len(bad := np.flatnonzero(np.isnan(values))):
+    return _finite(column, as_quantity(column), what).values
+
+
+def _finite(column: pd.Series, quantity: Quantity, what: str) -> Quantity:
+    quantity.checked(f"{what} {column.name!r}")
+    if len(bad := np.union1d(np.flatnonzero(np.isnan(quantity.values)), quantity.censored)):
         raise InputError(
             f"{what} {column.name!r} is NaN, infinite or not a number in {counted(len(bad), 'row')}, "
             f"first in row {column.index[bad[0]]}: {tidy(column.iloc[bad[0]])!r}."
         )
-    return values
+    return quantity
 
 
 def finite_matrix(values: Any, what: str) -> np.ndarray:
+    """[row, column] in float64, or an error that names the first cell that is no finite number."""
     table = pd.DataFrame(as_matrix(values, what))
     return np.column_stack([finite_numbers(column, f"In {what}, column") for _, column in table.items()])
 
 
-def _labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+def _spellings(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each cell's place among the column's distinct cells, and those cells. A blank is refused."""
     codes, cells = pd.factorize(column)
     labels = [tidy(cell) for cell in cells]
     if len(blank := np.flatnonzero(np.array([*labels, ""])[codes] == "")):

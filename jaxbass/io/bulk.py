@@ -13,9 +13,10 @@ from jaxbass.basics.errors import InputError
 from jaxbass.basics.limits import enforce_shape
 from jaxbass.io.cells import all_whole
 from jaxbass.io.header import Header, find_header
-from jaxbass.io.numerals import PADDED, decimal_mark, holds, is_missing, parse_numbers
 from jaxbass.io.raw_table import RawTable, refuse_open_quote, text_cells
 from jaxbass.io.rows import LABEL_COLUMNS, without_empty_rows
+from jaxbass.io.values.numerals import PADDED, decimal_mark, holds, is_missing
+from jaxbass.io.values.quantities import parse_quantity
 
 START_BYTES = 2**17
 _BLANKS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "#DIV/0!"]
@@ -53,15 +54,18 @@ def long_text(path: Path, is_label: Callable[[str], bool]) -> tuple[Header, RawT
 
 
 def _with_floats(head: RawTable, labels: list[bool], mark: str) -> RawTable:
-    """Turn into floats the columns that are plainly neither names, such as 007, nor the labels of rows."""
+    """Turn the columns of plain measurements into floats. Names such as 007 and rows' labels stay text."""
     columns = head.cells.columns
     for place, cells in enumerate(columns):
-        values, doubtful = parse_numbers(cells, lambda: mark)
+        quantity = parse_quantity(cells, lambda: mark)
+        values = quantity.values
+        plain = not (quantity.unit or quantity.fault or len(quantity.censored) or len(quantity.doubtful))
         blank = np.isnan(values)
         named = all_whole(values) and (len(np.unique(values)) < 20 or holds(cells, PADDED))
         if (
             place >= LABEL_COLUMNS
-            and not (labels[place] or named or doubtful.any())
+            and plain
+            and not (labels[place] or named)
             and is_missing(cells)[blank].all()
         ):
             columns[place] = pa.array(values, mask=blank)

@@ -1,5 +1,9 @@
 """A DataFrame's columns as numbers or as labels, whatever types they came in."""
 
+import re
+from collections import defaultdict
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,7 +11,12 @@ import pyarrow as pa
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.limits import enforce_shape
 from jaxbass.basics.names import folded, listing, natural_order, tidy
-from jaxbass.io.numerals import decimal_mark, parse_numbers
+from jaxbass.io.values import times
+from jaxbass.io.values.numerals import MISSING, decimal_mark
+from jaxbass.io.values.quantities import Quantity, parse_quantity
+
+# Labels in which letter case carries meaning: formulas (Co, CO), genotypes (Aa, AA) and single letters.
+_SYMBOL = re.compile("([A-Z][a-z]?|[^A-Za-z])+|[a-z][A-Z]?")
 
 
 def with_tidy_names(table: pd.DataFrame, where: str) -> pd.DataFrame:
@@ -20,16 +29,57 @@ def with_tidy_names(table: pd.DataFrame, where: str) -> pd.DataFrame:
     return table.set_axis(names, axis=1)
 
 
-def as_numbers(column: pd.Series) -> np.ndarray:
-    """The column in float64, with NaN wherever a cell is not a finite number."""
+def as_quantity(column: pd.Series, expected: str = "") -> Quantity:
+    """The column as numbers with their unit, and NaN wherever a cell is not a finite number.
+
+    Dates become days since 1970-01-01, and times become hours. `expected` is the unit, if it is known.
+    """
     if column.dtype.kind in "fiub":
-        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+        quantity = Quantity(column.to_numpy(dtype=np.float64, na_value=np.nan))
+    elif column.dtype.kind == "M":
+        quantity = Quantity(times.days_since_epoch(column), times.DAYS)
+    elif column.dtype.kind == "m" or pd.api.types.infer_dtype(column) == "timedelta":
+        hours = pd.to_timedelta(column) / pd.Timedelta(hours=1)
+        quantity = Quantity(hours.to_numpy(float, na_value=np.nan), times.HOURS)
     else:
-        cells = pa.table({"cells": column.astype("string")})[0].cast(pa.string())
-        values, doubtful = parse_numbers(cells, lambda: decimal_mark([cells], ","))
-        values = np.where(doubtful, np.nan, values)
-    infinite = np.isinf(values)
-    return np.where(infinite, np.nan, values) if infinite.any() else values
+        quantity = _from_text(column.astype("string"), expected)
+    unusable = np.isinf(quantity.values)
+    unusable[quantity.doubtful] = True
+    return (
+        replace(quantity, values=np.where(unusable, np.nan, quantity.values)) if unusable.any() else quantity
+    )
+
+
+def _from_text(column: pd.Series, expected: str) -> Quantity:
+    cells = pa.table({"cells": column})[0].cast(pa.string())
+    quantity = parse_quantity(cells, lambda: decimal_mark([cells], ","))
+    if quantity.holds_numbers:
+        return quantity
+    codes, distinct = pd.factorize(column)
+    # The first cells settle most columns of text, so that a long one is not searched for dates.
+    for count in (100, len(distinct)):
+        texts = {place: tidy(cell) for place, cell in enumerate(distinct[:count])}
+        texts = {place: text for place, text in texts.items() if text.lower() not in MISSING}
+        try:
+            found = times.read_times(list(texts.values()), expected)
+        except InputError as error:
+            if count < len(distinct):
+                continue  # a later date may show the order of day and month
+            return replace(quantity, unit=times.DAYS, fault=str(error))
+        if found is None:
+            return quantity
+    values = np.full(len(distinct) + 1, np.nan)
+    assert found is not None
+    values[list(texts)] = found[0]
+    return Quantity(values[codes], found[1])
+
+
+def as_numbers(column: pd.Series) -> np.ndarray:
+    """The column in float64, with NaN wherever a cell is not a finite number, as <700 is not."""
+    quantity = as_quantity(column)
+    if not len(quantity.censored):
+        return quantity.values
+    return np.where(np.isin(np.arange(len(column)), quantity.censored), np.nan, quantity.values)
 
 
 def all_whole(values: np.ndarray) -> bool:
@@ -47,3 +97,22 @@ def as_labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     labels = sorted(spelling.values(), key=natural_order)
     place = {folded(label): index for index, label in enumerate(labels)}
     return np.array([*(place.get(folded(label), -1) for label in typed), -1])[codes], labels
+
+
+def as_levels(column: pd.Series, what: str) -> tuple[np.ndarray, list[str]]:
+    """As `as_labels`, for the levels of a categorical condition or input; `what` starts any message.
+
+    Solid and solid are one level. Spellings that may well be different things, as Co and CO are, are refused.
+    """
+    codes, levels = as_labels(column)
+    spellings = defaultdict(list)
+    for label in dict.fromkeys(map(tidy, column.dropna().unique())):
+        spellings[folded(label)].append(label)
+    for alike in spellings.values():
+        suspects = alike if len(levels) == 1 else list(filter(_SYMBOL.fullmatch, alike))
+        if len(suspects) > len({label.lower() for label in suspects}):
+            raise InputError(
+                f"{what} has levels that differ only in letter case: {listing(map(repr, suspects))}. Spell "
+                "them alike if they are one level. If they are not, give them names that differ by more."
+            )
+    return codes, levels

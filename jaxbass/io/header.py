@@ -7,8 +7,8 @@ from itertools import accumulate, pairwise
 
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import folded, tidy
-from jaxbass.io.numerals import MISSING, is_number
 from jaxbass.io.raw_table import HEAD_ROWS, RawTable
+from jaxbass.io.values.numerals import LIMIT_SIGN, MISSING, is_number
 
 _BASE = "[kcmμunp]?(m|l|g|s|pa|v|mol)|microns?|px|pix|pixels?|deg|degrees?|rad|°[cf]?|k|h|bar|in|1"
 _MEASURE = rf"({_BASE})( ?\^?-?[23])?"
@@ -31,16 +31,22 @@ def find_header(table: RawTable) -> tuple[Header, RawTable]:
     if not len(table):
         raise InputError("it is empty.")
     rows = table[:HEAD_ROWS].rows()
-    numeric = [any(map(is_number, row)) for row in rows]
+    numeric = [any(is_number(cell) and cell != "(1)" for cell in row) for row in rows]
     place = _header_row(rows, numeric)
     if place is None:
         raise InputError(
             f"line {table.lines[numeric.index(True)]:,} holds data, but no line above names the columns."
         )
     data = rows[place + 2 :]
-    has_units = place + 1 < len(rows) and _is_units(rows[place + 1], data)
-    units = rows[place + 1] if has_units else [""] * len(rows[place])
-    names = _distinct([tidy(cell) for cell in rows[place]], rows[place - 1] if place else [], units)
+    names = [tidy(cell) for cell in rows[place]]
+    below = rows[place + 1] if place + 1 < len(rows) else [""] * len(names)
+    # A name that is merged over two rows of a workbook stands in both.
+    units = ["" if cell == name else cell for cell, name in zip(below, rows[place], strict=True)]
+    has_units = any(units) and _is_units(units, data)
+    units = units if has_units else [""] * len(names)
+    if place and names[:2] == ["Value", "Unit"]:  # Imaris names the feature only in the title
+        names[0] = tidy(rows[0][0]) or names[0]
+    names = _distinct(names, rows[place - 1] if place else [], units)
     end = place + 1 + has_units
     return Header(table[place:end], names, units), table[end:]
 
@@ -79,6 +85,7 @@ def _names_with_numbers(row: Row, data: list[Row]) -> bool:
 
 def _is_units(row: Row, data: list[Row]) -> bool:
     """Whether a row under the header has units, or words only where the data have numbers."""
+    row = ["[1]" if cell == "(1)" else cell for cell in row]  # the unit of a ratio, and not minus one
     numeric = [any(is_number(below[place]) for below in data[:3]) for place in range(len(row))]
     units = [bool(_UNIT.fullmatch(folded(cell))) for cell in row if cell and not is_number(cell)]
     cells = [cell for cell, is_numeric in zip(row, numeric, strict=True) if is_numeric]
@@ -87,7 +94,7 @@ def _is_units(row: Row, data: list[Row]) -> bool:
         return bool(cells) and not any(map(is_number, cells))
     words = [cell for cell in cells if folded(cell) not in MISSING]
     labelled = any(_is_name(cell) for cell, is_numeric in zip(row, numeric, strict=True) if not is_numeric)
-    return len(words) > labelled and not re.search(r"(^| )[+-]?\d", " ".join(words))
+    return len(words) > labelled and not re.search(rf"(^| )([+-]?\d|{LIMIT_SIGN})", " ".join(words))
 
 
 def _is_name(cell: str) -> bool:
@@ -96,7 +103,7 @@ def _is_name(cell: str) -> bool:
         plain in MISSING
         or is_number(plain)
         or _UNIT.fullmatch(plain)
-        or re.search(r"[0-9][.,][0-9]+$", plain)
+        or re.search(rf"[0-9][.,][0-9]+$|^{LIMIT_SIGN}", plain)
     )
 
 

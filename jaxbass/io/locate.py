@@ -14,7 +14,20 @@ from jaxbass.basics.names import natural_order
 PathLike = str | os.PathLike[str]
 Source = PathLike | Iterable[PathLike]
 
-_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".xls", ".xlsx", ".xlsm", ".parquet", ".pq")
+_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".tab",
+    ".txt",
+    ".dat",
+    ".xls",
+    ".xlsx",
+    ".xlsm",
+    ".xlsb",
+    ".ods",
+    ".parquet",
+    ".pq",
+)
 _ENDING = re.compile(rf"(?i)({'|'.join(map(re.escape, _SUFFIXES))})(\.gz)?$")
 
 

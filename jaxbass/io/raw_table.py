@@ -1,15 +1,12 @@
-"""A text file or a worksheet as a grid of text cells, before any of them is understood."""
+"""A grid of text cells, before any of them is understood, and how a text file is split into one."""
 
 import csv
 import io
-import re
 import statistics
-import warnings
 from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import Any
 
-import charset_normalizer
 import clevercsv
 import numpy as np
 import pyarrow as pa
@@ -17,12 +14,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from jaxbass.basics.errors import InputError
-from jaxbass.basics.limits import enforce, enforce_shape
-from jaxbass.basics.names import listing, match_name
-from jaxbass.io.numerals import GROUPED, flags, is_number
+from jaxbass.basics.limits import enforce_shape
+from jaxbass.io.values.numerals import flags, is_number
 
 HEAD_ROWS = 200
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # in this order, unless a byte-order mark names another
 
 
 @dataclass(frozen=True)
@@ -61,25 +57,22 @@ class RawTable:
 
 def text_cells(raw: bytes) -> RawTable:
     """Split delimited text into cells."""
-    # A table of numbers is no prose, so no reading is ruled out for looking unlike a language.
-    decoded = charset_normalizer.from_bytes(
-        raw[:100] if raw.isascii() else raw, cp_isolation=_ENCODINGS, threshold=1e9
-    ).best()
-    encoding = decoded.encoding if decoded else "utf_8"
-    lines = io.TextIOWrapper(io.BytesIO(raw), encoding)
+    if not raw.isascii():  # ASCII is UTF-8 already, and bs4 is slow to import
+        from bs4 import UnicodeDammit
+
+        raw = (UnicodeDammit(raw, user_encodings=_ENCODINGS).unicode_markup or "").encode()
+    lines = io.TextIOWrapper(io.BytesIO(raw), "utf-8")
     head = list(islice(filter(str.strip, lines), HEAD_ROWS))
     if not head or any("\0" in line for line in head):
-        raise InputError(
-            "it is not a text table, an xlsx workbook or a Parquet file." if head else "it is empty."
-        )
+        raise InputError("it is not a text table, a workbook or a Parquet file." if head else "it is empty.")
     delimiter = _delimiter(head)
     if delimiter == " ":  # columns lined up with any number of spaces
         lines.seek(0)
         head = [" ".join(line.split()) for line in head]
-        raw, encoding = "\n".join(" ".join(line.split()) for line in lines).encode(), "utf_8"
+        raw = "\n".join(" ".join(line.split()) for line in lines).encode()
     width = statistics.mode(len(next(csv.reader([line], delimiter=delimiter))) for line in reversed(head))
     enforce_shape(raw.count(b"\n") or raw.count(b"\r"), width, "it")
-    table = _split(raw, encoding, delimiter, width, block=max(2**20, 8 * max(map(len, head))))
+    table = _split(raw, delimiter, width, block=max(2**20, 8 * max(map(len, head))))
     if b'"' in raw:
         refuse_open_quote(table, width)
     return table
@@ -98,7 +91,7 @@ def _delimiter(head: list[str]) -> str:
     return (dialect and dialect.delimiter) or delimiters[0]
 
 
-def _split(raw: bytes, encoding: str, delimiter: str, width: int, block: int) -> RawTable:
+def _split(raw: bytes, delimiter: str, width: int, block: int) -> RawTable:
     """Arrow splits the rows of the usual width. Titles, notes and other odd rows are put back among them."""
     odd: dict[int, str] = {}
 
@@ -108,10 +101,8 @@ def _split(raw: bytes, encoding: str, delimiter: str, width: int, block: int) ->
 
     names = [str(place) for place in range(width)]
     cells = pyarrow.csv.read_csv(
-        pa.BufferReader(raw if raw.endswith(b"\n") or "utf_8" not in encoding else raw + b"\n"),
-        pyarrow.csv.ReadOptions(
-            column_names=names, encoding=encoding.replace("_", "-"), block_size=block, use_threads=False
-        ),
+        pa.BufferReader(raw if raw.endswith(b"\n") else raw + b"\n"),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
             newlines_in_values=True,
@@ -142,49 +133,3 @@ def refuse_open_quote(table: RawTable, width: int) -> None:
             raise InputError(
                 f"line {table.lines[swallowed.argmax()]:,} opens a quotation mark and does not close it."
             )
-
-
-def workbook_cells(raw: bytes, sheet: str | None) -> RawTable:
-    """The cells of the named sheet, or of the only one that holds a table."""
-    import openpyxl  # slow to import, and most studies never need it
-
-    with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
-        book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
-        sheets = [page for page in book.worksheets if page.sheet_state == "visible"]
-        if sheet is not None:
-            sheets = [book[match_name(sheet, book.sheetnames, "sheet")]]
-        pages = {page.title: _sheet_rows(page) for page in sheets}
-    filled = {title: rows for title, rows in pages.items() if rows}
-    tables = {title: rows for title, rows in filled.items() if _holds_table(rows)} or filled
-    if len(tables) != 1:
-        several = (
-            f"sheets {listing(map(repr, tables))} all hold tables. Save the one to use as a file of its own."
-        )
-        raise InputError(several if tables else "it is empty.")
-    (rows,) = tables.values()
-    width = max(map(len, rows.values()))
-    return RawTable.of([row + [""] * (width - len(row)) for row in rows.values()], list(rows))
-
-
-def _sheet_rows(page: Any) -> dict[int, list[str]]:
-    page.reset_dimensions()  # some writers state them wrongly, which would cut the table short
-    rows, cells = {}, 0
-    for line, row in enumerate(page.iter_rows(), start=1):
-        enforce("cells", cells := cells + len(row), "it")
-        if any(texts := [_as_text(cell) for cell in row]):
-            rows[line] = texts
-    return rows
-
-
-def _holds_table(rows: dict[int, list[str]]) -> bool:
-    """Whether a sheet has rows of several numbers, as a cover sheet or a page of notes has not."""
-    return any(sum(cell.lstrip("-")[:1].isdigit() for cell in row) > 1 for row in rows.values())
-
-
-def _as_text(cell: Any) -> str:
-    text = "" if cell.value is None else str(cell.value)
-    if isinstance(cell.value, float) and re.fullmatch(GROUPED["."], text):
-        return text + "0"  # a stored 1.234 cannot mean 1234
-    if isinstance(cell.value, int) and set(cell.number_format) == {"0"}:
-        return text.zfill(len(cell.number_format))  # shown as 007
-    return text

@@ -5,7 +5,7 @@ import gzip
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -16,14 +16,16 @@ import pyarrow.compute as pc
 
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.limits import enforce, enforce_shape
-from jaxbass.basics.names import counted, folded
+from jaxbass.basics.names import Names, counted, folded, match_name
 from jaxbass.io.bulk import long_text
 from jaxbass.io.cells import all_whole, with_tidy_names
 from jaxbass.io.header import Header, find_header
 from jaxbass.io.locate import PathLike
-from jaxbass.io.numerals import PADDED, decimal_mark, holds, is_missing, parse_numbers
-from jaxbass.io.raw_table import RawTable, text_cells, workbook_cells
+from jaxbass.io.raw_table import RawTable, text_cells
 from jaxbass.io.rows import data_rows, without_empty_rows
+from jaxbass.io.values.numerals import PADDED, UNSAVED_FORMULA, Mark, decimal_mark, holds, is_missing
+from jaxbass.io.values.quantities import parse_quantity
+from jaxbass.io.workbooks.sheets import SIGNATURES, workbook_cells
 from jaxbass.io.writing import FORMULA
 
 _NAMING = re.compile(r"(run|sample|batch|lot|specimen|experiment|name|label)[ _]?(name|id)?")
@@ -31,14 +33,22 @@ _DAMAGE = (EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException, csv.Erro
 
 
 def read_table(path: PathLike, *, text: Iterable[str] = (), sheet: str | None = None) -> pd.DataFrame:
-    """Read delimited text (plain or gzipped), an xlsx workbook or a Parquet file, a row a particle.
+    """Read delimited text (plain or gzipped), a workbook (xlsx, xls, xlsb or ods) or a Parquet file.
 
-    Titles, units, empty rows and summary rows are skipped, and `table.attrs["notes"]` lists what was.
+    Titles, empty rows and summary rows are skipped. Cells such as 40 °C, (1.2) and <700 become numbers.
+    Dates, and columns that mix units, stay as text.
 
     Args:
         path: the file.
         text: columns to keep exactly as typed. Names such as 007 are kept in any case.
         sheet: the sheet to read, in a workbook with several tables.
+
+    Returns:
+        The table. `table.attrs["notes"]` lists what was skipped or kept at a limit.
+        `table.attrs["units"]` gives the unit of each column that has one in its cells or under its name.
+
+    Raises:
+        InputError: if the file cannot be read, or could be read in two ways.
 
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -46,8 +56,31 @@ def read_table(path: PathLike, *, text: Iterable[str] = (), sheet: str | None = 
     ...     read_table(path).to_dict("list")
     {'run': ['007'], 'Area': [1.5]}
     """
+    table = read_file(path, text, [] if sheet is None else [sheet])
+    check_sheets([table], [] if sheet is None else [sheet], path)
+    return table
+
+
+def check_sheets(tables: Iterable[pd.DataFrame], wanted: Sequence[str], where: object) -> None:
+    """Refuse the name of a sheet that none of the workbooks behind `tables` has."""
+    sheets = [name for table in tables for name in table.attrs.get("sheets", [])]
+    for name in wanted if sheets else []:
+        if folded(name) not in map(folded, sheets):
+            try:
+                match_name(name, sheets, "sheet")
+            except InputError as error:
+                raise InputError(f"Cannot read {where}: {error}") from None
+
+
+def read_file(
+    path: PathLike, text: Iterable[str], sheets: Sequence[str], needed: Collection[str] | None = None
+) -> pd.DataFrame:
+    """As `read_table`, for one file of several: a workbook with none of `sheets` gives its only table.
+
+    If only some columns are `needed`, the others may hold formulas with no saved values.
+    """
     try:
-        return _parsed(Path(path).expanduser(), {folded(name) for name in text}, sheet)
+        return _parsed(Path(path).expanduser(), {folded(name) for name in text}, sheets, needed)
     except InputError as error:
         raise InputError(f"Cannot read {path}: {error}") from None
     except (OSError, KeyError, *_DAMAGE) as error:
@@ -59,16 +92,18 @@ def read_table(path: PathLike, *, text: Iterable[str] = (), sheet: str | None = 
         pa.default_memory_pool().release_unused()  # Arrow would keep the memory that the text took
 
 
-def _parsed(path: Path, text: set[str], sheet: str | None) -> pd.DataFrame:
+def _parsed(
+    path: Path, text: set[str], sheets: Sequence[str], needed: Collection[str] | None
+) -> pd.DataFrame:
     enforce("bytes", path.stat().st_size, "it")
     parts = long_text(path, lambda name: folded(name) in text or bool(_NAMING.fullmatch(folded(name))))
     if parts is None:
         raw = _contents(path)
         if raw.startswith(b"PAR1"):
             return _parquet_table(raw)
-        if raw.startswith(b"\xd0\xcf\x11\xe0"):
-            raise InputError("it is an old or password-protected Excel file. Save it as xlsx or CSV.")
-        table = workbook_cells(raw, sheet) if raw.startswith(b"PK\x03\x04") else text_cells(raw)
+        if raw.startswith(SIGNATURES):
+            return _workbook_table(raw, text, sheets, needed, path.name)
+        table = text_cells(raw)
         del raw  # before the numbers need their memory
         parts = find_header(without_empty_rows(table))
     return _typed_table(*parts, text, path.name)
@@ -87,13 +122,34 @@ def _contents(path: Path) -> bytes:
     return b"".join(pieces)
 
 
+def _workbook_table(
+    raw: bytes, text: set[str], sheets: Sequence[str], needed: Collection[str] | None, file: str
+) -> pd.DataFrame:
+    cells, titles = workbook_cells(raw, sheets)
+    header, below = find_header(without_empty_rows(cells))
+    # Totals under a table are often formulas, so only the rows of data are looked at.
+    body = data_rows(header, below)[0]
+    for name, column in zip(header.names, body.cells.columns, strict=True):
+        first = pc.index(column, UNSAVED_FORMULA).as_py()
+        if first >= 0 and (needed is None or Names(needed).find(name)):
+            raise InputError(
+                f"column {name!r} holds formulas with no saved values, first on line {body.lines[first]:,}. "
+                "Open the workbook in a spreadsheet program and save it, which stores the values."
+            )
+    table = _typed_table(header, below, text, file)
+    table.attrs["sheets"] = titles
+    return table
+
+
 def _parquet_table(raw: bytes) -> pd.DataFrame:
     import pyarrow.parquet  # slow to import
 
     file = pyarrow.parquet.ParquetFile(pa.BufferReader(raw))
     enforce_shape(file.metadata.num_rows, file.metadata.num_columns, "it")
     table = file.read().to_pandas()
-    return with_tidy_names(table.reset_index(drop=not any(table.index.names)), "it")
+    table = with_tidy_names(table.reset_index(drop=not any(table.index.names)), "it")
+    table.attrs = {"notes": [], "units": {}}
+    return table
 
 
 def _typed_table(header: Header, below: RawTable, text: set[str], file: str) -> pd.DataFrame:
@@ -101,6 +157,7 @@ def _typed_table(header: Header, below: RawTable, text: set[str], file: str) -> 
     mark = cache(lambda: body.mark or decimal_mark(body.cells.columns, body.delimiter))
     columns: dict[str, np.ndarray | pd.Series] = {}
     places: dict[str, int] = {}
+    units: dict[str, str] = {}
     for place, (name, cells) in enumerate(zip(header.names, body.cells.columns, strict=True)):
         if not name and cells.null_count == len(cells):
             continue
@@ -111,45 +168,49 @@ def _typed_table(header: Header, below: RawTable, text: set[str], file: str) -> 
                 f"named {name!r}. Rename or remove one."
             )
         places[name] = place
-        columns[name] = (
-            _words(cells) if folded(name) in text else _typed(name, cells, body.lines, mark, notes)
+        columns[name], unit = (
+            (_words(cells), "") if folded(name) in text else _typed(name, cells, body.lines, mark, notes)
         )
+        units[name] = unit or re.sub(r"^[(\[](.*)[)\]]$", r"\1", header.units[place])
     table = pd.DataFrame(columns, copy=len(columns) > 50)  # pandas wants only a wide table in one block
     table.attrs["notes"] = [f"{file}: {note}" for note in notes]
-    table.attrs["units"] = {
-        name: header.units[place] for name, place in places.items() if header.units[place]
-    }
+    table.attrs["units"] = {name: unit for name, unit in units.items() if unit.strip("-:1")}
     return table
 
 
 def _typed(
-    name: str, cells: pa.ChunkedArray, lines: np.ndarray, mark: Callable[[], str | None], notes: list[str]
-) -> np.ndarray | pd.Series:
-    """A column as numbers if most of it is, and as text otherwise."""
-    values, doubtful = parse_numbers(cells, mark)
+    name: str, cells: pa.ChunkedArray, lines: np.ndarray, mark: Mark, notes: list[str]
+) -> tuple[np.ndarray | pd.Series, str]:
+    """A column as numbers if most of it is, and as text otherwise; and the unit in its cells."""
+    quantity = parse_quantity(cells, mark)
+    values = quantity.values
     unread = np.isnan(values)
-    if unread.all() and not is_missing(pc.unique(cells)).all():
-        return _words(cells)
+    if (row := quantity.odd_row) is not None:
+        notes.append(f"column {name!r} has mixed units (line {lines[row]:,}: {cells[row].as_py()[:30]!r}).")
+    # A column with a fault stays as typed. It is refused only where it is used as a condition or a feature.
+    if quantity.fault or not (quantity.holds_numbers or is_missing(pc.unique(cells)).all()):
+        return _words(cells), ""
     wordy = np.flatnonzero(unread)[~is_missing(cells.filter(unread))] if unread.any() else np.empty(0, int)
     whole = all_whole(values)
     if len(wordy) > (~unread).sum() or _names_things(name, cells, whole):
-        return _words(cells)
-    if doubtful.any():
-        cell = cells[int(doubtful.argmax())].as_py().strip()
+        return _words(cells), ""
+    if len(quantity.doubtful):
+        cell = cells[int(quantity.doubtful[0])].as_py().strip()
         raise InputError(
-            f"{cell!r} on line {lines[doubtful.argmax()]:,}, column {name!r}, could be "
+            f"{cell!r} on line {lines[quantity.doubtful[0]]:,}, column {name!r}, could be "
             f"{cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}. Save the file with one kind of decimal "
             "mark and no thousands separators."
         )
+    notes += quantity.limit_notes(name)
     if len(wordy) > 1 and (np.diff(wordy) == 1).mean() > 0.5:  # a stretch of 'control' among doses, say
-        return _words(cells).astype(object).where(unread, values)
+        return _words(cells).astype(object).where(unread, values), quantity.unit
     if len(wordy):
         notes.append(
             f"{counted(len(wordy), 'text cell')} among the numbers of column {name!r} read as missing "
             f"(first on line {lines[wordy[0]]:,}: {cells[wordy[0]].as_py()[:30]!r})."
         )
     exact = whole and not unread.any() and np.abs(values).max(initial=0) < 2**53
-    return values.astype(np.int64) if exact else values
+    return (values.astype(np.int64) if exact else values), quantity.unit
 
 
 def _names_things(name: str, cells: pa.ChunkedArray, whole: bool) -> bool:

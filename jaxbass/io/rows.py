@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import counted, folded, listing
 from jaxbass.io.header import Header
-from jaxbass.io.numerals import MISSING, flags, is_number
 from jaxbass.io.raw_table import RawTable
+from jaxbass.io.values.numerals import MISSING, flags, is_number
 
 _CENTRE = r"((grand|sub) ?)?(mean|average|avg|totals?|sum|count|mittelwert|summe|moyenne)"
 _STATISTIC = (

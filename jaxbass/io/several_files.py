@@ -1,7 +1,7 @@
 """Several particle files as one table."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -9,28 +9,33 @@ import pandas as pd
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.limits import enforce, enforce_shape
 from jaxbass.basics.names import Names, folded, listing
+from jaxbass.io.feature_files import Tables, join_feature_files
 from jaxbass.io.locate import stem
-from jaxbass.io.reading import read_table
+from jaxbass.io.reading import read_file
+from jaxbass.io.values.units import FRACTION, same_unit
 
 _MOST_NOTES = 6
 
 
-def read_tables(files: list[Path], text: Iterable[str] = ()) -> dict[Path, pd.DataFrame]:
-    """Each file's table, provided that together they are within the limits and none is there twice."""
+def read_tables(files: list[Path], text: Iterable[str] = (), sheets: Sequence[str] = ()) -> Tables:
+    """Each file's table, provided that together they are within the limits and none is there twice.
+
+    Files that each hold one feature of the same particles become one table.
+    """
     tables, rows = {}, 0
     first_named: dict[tuple[Path, str], Path] = {}
     for file in files:
         twin = first_named.setdefault((file.parent, stem(file.name)), file)
         if twin != file:
             raise InputError(f"{twin} and {file} look like one table saved twice. Keep one, or use a glob.")
-        tables[file] = read_table(file, text=text)
+        tables[file] = read_file(file, text, sheets)
         enforce("rows", rows := rows + len(tables[file]), f"Up to {file}, the input")
-    return tables
+    return join_feature_files(tables)
 
 
-def concatenated(tables: dict[Path, pd.DataFrame]) -> pd.DataFrame:
-    """The tables one under another, with columns matched by name, and their notes."""
-    _refuse_mixed_units(tables)
+def concatenated(tables: Tables) -> pd.DataFrame:
+    """The tables one under another, with columns matched by name, and their notes and units."""
+    units = _common_units(tables)
     notes = [note for table in tables.values() for note in table.attrs.get("notes", [])]
     if notes[_MOST_NOTES + 1 :]:
         notes = [*notes[:_MOST_NOTES], f"There are {len(notes) - _MOST_NOTES:,} more notes like these."]
@@ -47,11 +52,14 @@ def concatenated(tables: dict[Path, pd.DataFrame]) -> pd.DataFrame:
     whole = (
         pd.concat(aligned.values(), ignore_index=True) if len(aligned) > 1 else next(iter(aligned.values()))
     )
-    whole.attrs = {"notes": notes}
+    whole.attrs = {
+        "notes": notes,
+        "units": {name: units[folded(name)] for name in columns if folded(name) in units},
+    }
     return whole
 
 
-def _aligned(tables: dict[Path, pd.DataFrame]) -> dict[Path, pd.DataFrame]:
+def _aligned(tables: Tables) -> Tables:
     """The tables, with each column spelled as it first was."""
     seen: dict[str, None] = {}
     aligned = {}
@@ -64,14 +72,20 @@ def _aligned(tables: dict[Path, pd.DataFrame]) -> dict[Path, pd.DataFrame]:
     return aligned
 
 
-def _refuse_mixed_units(tables: dict[Path, pd.DataFrame]) -> None:
+def _common_units(tables: Tables) -> dict[str, str]:
+    """Each column's unit, by its folded name. Files that disagree on a unit are refused."""
     first: dict[str, tuple[str, Path]] = {}
     for file, table in tables.items():
         for name, unit in table.attrs.get("units", {}).items():
             known, source = first.setdefault(folded(name), (unit, file))
-            if _plain(known) != _plain(unit):
+            if not same_unit(known, unit):
                 raise InputError(f"Column {name!r} is in {known} in {source}, but in {unit} in {file}.")
-
-
-def _plain(unit: str) -> str:
-    return folded(unit).strip("()[]").replace("μ", "u").replace("^", "")
+    percentages = {name: source for name, (unit, source) in first.items() if unit == FRACTION}
+    for file, table in tables.items() if percentages else ():
+        for name, column in table.select_dtypes("number").items():
+            if folded(name) in percentages and name not in table.attrs["units"] and column.abs().max() > 1:
+                raise InputError(
+                    f"Column {name!r} mixes units: it has % signs in {percentages[folded(name)]}, "
+                    f"but none in {file}. Write every value in one unit."
+                )
+    return {name: unit for name, (unit, _) in first.items()}

@@ -9,16 +9,15 @@ import pandas as pd
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.limits import enforce
 from jaxbass.basics.names import Names, as_list, folded, listing, tidy
-from jaxbass.io.cells import as_labels, as_numbers, with_tidy_names
+from jaxbass.io.cells import as_labels, as_numbers, as_quantity, with_tidy_names
+from jaxbass.io.feature_files import Tables
 from jaxbass.io.locate import PathLike, Source, list_files, stem
-from jaxbass.io.reading import read_table
+from jaxbass.io.reading import check_sheets, read_file
 from jaxbass.io.several_files import concatenated, read_tables
 from jaxbass.study.design import RunRows, read_condition
 from jaxbass.study.features import Curves
 from jaxbass.study.matching import RunNames, runs_by_path
 from jaxbass.study.study import Study
-
-Tables = dict[Path, pd.DataFrame]
 
 
 def read_study(
@@ -31,6 +30,7 @@ def read_study(
     categorical: Sequence[str] | None = None,
     curves: Curves = None,
     outlines: Curves = None,
+    sheet: str | Sequence[str] | None = None,
 ) -> Study:
     """Read a study from one table, or from a design sheet and particle files.
 
@@ -38,8 +38,15 @@ def read_study(
         source: a file, a folder, a glob, or a list of these.
         design: a table with a row a run. A particle file is joined to it by its own `run` column, or else by
             the name of the file or of a folder above it. Every run and every file must find a match.
+        sheet: the sheet to read in workbooks that hold several tables. It applies to each workbook that has a
+            sheet of that name, be it the design or a particle file. Give a list if they need different names.
+        run, conditions, features, categorical, curves, outlines: as for `Study`.
 
-    The other arguments are those of `Study`.
+    Returns:
+        The checked study. Its `sources` are the files that were read.
+
+    Raises:
+        InputError: if a file cannot be read, or the files make no usable study.
 
     >>> import jaxbass, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -50,25 +57,35 @@ def read_study(
     <Study: 20 runs, 200 particles (10 a run), 2 conditions, 2 features>
     """
     enforce("conditions", len(as_list(conditions)), "The study")
-    sheet_file = None if design is None or isinstance(design, pd.DataFrame) else Path(design)
-    as_typed = [run, *as_list(categorical)]
-    sheet = design if sheet_file is None else read_table(sheet_file, text=as_typed)
-    files = list_files(source, without=sheet_file)
-    tables = read_tables(files, text=as_typed)
-    if isinstance(sheet, pd.DataFrame):
-        table = _joined(tables, sheet, run, as_list(conditions), str(sheet_file or "The design sheet"))
+    design_file = None if design is None or isinstance(design, pd.DataFrame) else Path(design)
+    as_typed, sheets = [run, *as_list(categorical)], as_list(sheet)
+    if design_file:
+        design = read_file(design_file, as_typed, sheets, needed=[run, *as_list(conditions)])
+    files = list_files(source, without=design_file)
+    sources = [design_file, *files] if design_file else files
+    tables = read_tables(files, as_typed, sheets)
+    designs = [design] if isinstance(design, pd.DataFrame) else []
+    check_sheets([*designs, *tables.values()], sheets, listing(sources, 2))
+    if isinstance(design, pd.DataFrame):
+        table = _joined(tables, design, run, as_list(conditions), str(design_file or "The design sheet"))
     else:
-        table = concatenated(
-            _with_runs(tables, run, {file: stem(file.name) for file in files} if files[1:] else {})
-        )
+        names = {file: _run_name(file) for file in tables} if len(tables) > 1 else {}
+        table = concatenated(_with_runs(tables, run, names))
     try:
         study = Study(table, run, conditions, features, categorical, curves, outlines)
     except InputError as error:
-        clues = [note for note in table.attrs["notes"] if "read as missing" in note][:2]
-        where = listing(filter(None, [sheet_file, *files]), 2)
-        raise InputError(" ".join([f"{where}: {error}", *clues])) from None
-    study.sources = [sheet_file, *files] if sheet_file else files
+        clues = [note for note in table.attrs["notes"] if "read as missing" in note or "mixed units" in note][
+            :2
+        ]
+        raise InputError(" ".join([f"{listing(sources, 2)}: {error}", *clues])) from None
+    study.sources = sources
     return study
+
+
+def _run_name(file: Path) -> str:
+    """A file's name without its suffix. A set of feature files such as R1_*.csv gives R1, or its folder."""
+    name = stem(file.name)
+    return (name.replace("*", "").strip("_- ") or file.parent.name) if "*" in name else name
 
 
 def _lacking_runs(tables: Tables, run: str) -> list[Path]:
@@ -106,6 +123,7 @@ def _joined(tables: Tables, sheet: pd.DataFrame, run: str, conditions: list[str]
         _refuse_disagreement(where, rows[column], rows[name], table[twin])
     joined = pd.concat([rows, table.drop(columns=[column, *shared.values()])], axis=1)
     joined.attrs["notes"] = sheet.attrs.get("notes", []) + table.attrs["notes"]
+    joined.attrs["units"] = table.attrs["units"] | sheet.attrs.get("units", {})
     return joined
 
 
@@ -119,12 +137,13 @@ def _design(sheet: pd.DataFrame, run: str, conditions: list[str], elsewhere: Nam
         for name in conditions
         if names.find(name) or not elsewhere.find(name)
     ]
-    if runs.sizes.max() > 1:
-        # A run listed twice, as it is with a row for each image, must have the same conditions each time.
-        return pd.DataFrame(
-            {name: read_condition(sheet[name], runs, False) for name in given}, index=runs.names
-        )
-    return sheet.iloc[runs.rows][list(dict.fromkeys(given))].set_axis(runs.names)
+    if runs.sizes.max() == 1:
+        return sheet.iloc[runs.rows][list(dict.fromkeys(given))].set_axis(runs.names)
+    # A run listed twice, as it is with a row for each image, must have the same conditions each time.
+    for name in given:
+        read_condition(sheet[name], runs, categorical=bool(as_quantity(sheet[name]).fault))
+    rows = sheet.iloc[runs.rows][list(dict.fromkeys(given))]
+    return rows.groupby(np.repeat(np.arange(len(runs.names)), runs.sizes)).first().set_axis(runs.names)
 
 
 def _refuse_unmatched(where: str, idle: list[str], strays: list[Path], strangers: list[str]) -> None:

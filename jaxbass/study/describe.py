@@ -2,17 +2,38 @@
 
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
+import pandas as pd
 
 from jaxbass.basics.names import counted, listing
 
-if TYPE_CHECKING:
-    from jaxbass.study.study import Study
+
+class Described(Protocol):
+    """The attributes of a `Study` that its descriptions use."""
+
+    sources: list[Path]
+    design: pd.DataFrame
+    particles: list[np.ndarray]
+    conditions: list[str]
+    categorical: list[str]
+    features: list[str]
+    curves: dict[str, list[str]]
+    outlines: dict[str, list[str]]
+    units: dict[str, str]
+    left_out: dict[str, str]
+    remarks: list[str]
+
+    @property
+    def levels(self) -> dict[str, list[str]]: ...
+
+    @property
+    def notes(self) -> list[str]: ...
 
 
-def headline(study: "Study") -> str:
+def headline(study: Described) -> str:
     """The study's size, in one line."""
     sizes = [len(run) for run in study.particles]
     each = f"{min(sizes):,}" + (f" to {max(sizes):,}" if max(sizes) > min(sizes) else "")
@@ -22,12 +43,12 @@ def headline(study: "Study") -> str:
     )
 
 
-def brief_account(study: "Study") -> str:
+def brief_account(study: Described) -> str:
     """The size, the features used, and what was left out."""
     return "\n".join([headline(study), f"Features: {listing(_feature_names(study), 40)}", *study.notes])
 
 
-def full_account(study: "Study") -> str:
+def full_account(study: Described) -> str:
     """All that `jaxbass inspect` prints."""
     sections = {
         "Files": _wrapped(listing(study.sources, 5)),
@@ -51,21 +72,22 @@ def left_out_groups(left_out: dict[str, str], most: int) -> list[str]:
     return [f"{listing(names, most)} ({reason})" for reason, names in groups.items()]
 
 
-def _conditions(study: "Study") -> Iterator[str]:
+def _conditions(study: Described) -> Iterator[str]:
     width = max(map(len, study.conditions))
     for name, values in study.design.items():
         if name in study.categorical:
             levels = (f"{level} ({counted(np.sum(values == level), 'run')})" for level in study.levels[name])
             yield f"{name:{width}}  categorical: {', '.join(levels)}"
         else:
-            span = f"{values.min():g} to {values.max():g}"
+            span = f"{values.min():g} to {values.max():g} {study.units.get(name, '')}".strip()
             yield f"{name:{width}}  {span}, {counted(values.nunique(), 'value')}"
 
 
-def _feature_names(study: "Study") -> list[str]:
+def _feature_names(study: Described) -> list[str]:
     kinds = {"curve": study.curves, "outline": study.outlines}
     points = {point for curves in kinds.values() for columns in curves.values() for point in columns}
-    return [name for name in study.features if name not in points] + [
+    labels = {name: f"{name} ({unit})" for name, unit in study.units.items()}
+    return [labels.get(name, name) for name in study.features if name not in points] + [
         f"{name} ({kind} of {len(columns)} points)" for kind in kinds for name, columns in kinds[kind].items()
     ]
 

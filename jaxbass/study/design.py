@@ -8,7 +8,8 @@ import pandas as pd
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.limits import enforce
 from jaxbass.basics.names import counted, listing
-from jaxbass.io.cells import as_labels, as_numbers
+from jaxbass.io.cells import as_labels, as_levels, as_quantity
+from jaxbass.io.values.quantities import Quantity
 
 FEWEST_RUNS = 3
 
@@ -18,7 +19,7 @@ class RunRows:
     """Which rows of a table belong to which run."""
 
     names: list[str]
-    rows: np.ndarray | slice  # the table's rows, run by run; a slice if they stand so already, to save copies
+    rows: np.ndarray | slice  # the table's rows, run by run; a slice if they are in that order already
     sizes: np.ndarray
 
     @classmethod
@@ -26,11 +27,13 @@ class RunRows:
         """Group the rows by the column `run`. Only an empty row may lack a run."""
         codes, names = as_labels(table[run])
         unnamed = np.flatnonzero(codes < 0)
-        filled = table.iloc[unnamed].astype("string").fillna("").sum(axis=1).astype(str).str.strip() != ""
+        filled = np.zeros(len(unnamed), dtype=bool)
+        for _, column in table.iloc[unnamed].items() if len(unnamed) else ():
+            filled |= as_labels(column)[0] >= 0
         if filled.any():
             raise InputError(
                 f"Column {run!r} is blank in {counted(filled.sum(), 'row')} with data, first in data row "
-                f"{unnamed[filled.to_numpy()][0] + 1:,}. Name the run in every row."
+                f"{unnamed[filled][0] + 1:,}. Name the run in every row."
             )
         if len(names) < FEWEST_RUNS:
             raise InputError(
@@ -45,7 +48,12 @@ class RunRows:
 
     @property
     def starts(self) -> np.ndarray:
+        """Where each run starts in `rows`."""
         return np.cumsum(self.sizes) - self.sizes
+
+    def at(self, place: int) -> str:
+        """The run that a place in `rows` belongs to."""
+        return self.names[np.searchsorted(self.starts, place, side="right") - 1]
 
     def extremes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each run's least and greatest of `values`, which are in the order of `rows`. NaN is skipped."""
@@ -66,10 +74,18 @@ def differ(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return high - low > 1e-12 * np.abs(high)
 
 
-def read_condition(column: pd.Series, runs: RunRows, categorical: bool) -> np.ndarray:
-    """Each run's value of one condition: floats, or text if it is categorical."""
+def read_condition(column: pd.Series, runs: RunRows, categorical: bool) -> tuple[np.ndarray, Quantity | None]:
+    """Each run's value of one condition, as floats or levels; and the column's numbers, if it has any."""
+    what = f"Condition {column.name!r}"
     categorical = categorical or column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype)
-    if not categorical and not np.isnan(numbers := as_numbers(column)[runs.rows]).all():
+    if not categorical and (quantity := as_quantity(column)).holds_numbers:
+        if quantity.fault:
+            if (row := quantity.odd_row) is not None:
+                run = runs.at(int(np.argmax(np.arange(len(column))[runs.rows] == row)))
+                what = f"{what} holds numbers, but {column.iloc[row]!r} in run {run}. It"
+            raise InputError(f"{what} {quantity.fault} If the values are labels, declare it categorical.")
+        quantity = quantity.from_first_day()
+        numbers = quantity.values[runs.rows]
         _refuse_text(column, numbers, runs)
         values = _one_a_run(column.name, numbers, runs)
         if not differ(values.min(), values.max()):
@@ -77,21 +93,21 @@ def read_condition(column: pd.Series, runs: RunRows, categorical: bool) -> np.nd
                 f"Condition {column.name!r} is {values[0]:g} in every run, so nothing can be learned of it. "
                 "Leave it out of the conditions."
             )
-        return values
-    codes, levels = as_labels(column)
+        return values, quantity
+    codes, levels = as_levels(column, what)
     places = _one_a_run(column.name, np.where(codes < 0, np.nan, codes)[runs.rows], runs, levels)
     advice = f"It is read as categorical, with levels such as {listing(map(repr, levels), 3)}."
-    enforce("levels", len(levels), f"Condition {column.name!r}", advice)
-    return np.array(levels, dtype=object)[places.astype(int)]
+    enforce("levels", len(levels), what, advice)
+    return np.array(levels, dtype=object)[places.astype(int)], None
 
 
 def _refuse_text(column: pd.Series, numbers: np.ndarray, runs: RunRows) -> None:
-    """A slip such as '12 C' must not turn a numeric condition into a categorical one."""
+    """A slip such as '1O' for 10 must not turn a numeric condition into a categorical one."""
     unread = np.flatnonzero(np.isnan(numbers))
     codes, words = as_labels(column.iloc[runs.rows].iloc[unread])
     if words:
         first = np.argmax(codes >= 0)
-        run = runs.names[np.searchsorted(runs.starts, unread[first], side="right") - 1]
+        run = runs.at(unread[first])
         raise InputError(
             f"Condition {column.name!r} holds numbers, but {words[codes[first]]!r} in run {run}. "
             "Correct that cell, or declare the condition categorical."

@@ -8,7 +8,9 @@ import pandas as pd
 
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names, as_list, counted, folded, listing, natural_order
-from jaxbass.io.cells import as_numbers
+from jaxbass.io.cells import as_quantity
+from jaxbass.io.values.quantities import Quantity
+from jaxbass.io.values.times import HOURS
 from jaxbass.study.bookkeeping import bookkeeping, words
 from jaxbass.study.design import RunRows, differ
 
@@ -42,19 +44,32 @@ def _numbered(prefix: str, columns: Sequence[str]) -> list[str]:
     return sorted(places, key=lambda name: (places[name], natural_order(name)))
 
 
-def default_features(table: pd.DataFrame, names: list[str], runs: RunRows) -> tuple[Columns, dict[str, str]]:
-    """Those of `names` that are evidence, in the order of `runs.rows`, and why each other one is not."""
-    kept, left_out = {}, {}
+def default_features(
+    table: pd.DataFrame, names: list[str], runs: RunRows
+) -> tuple[dict[str, Quantity], dict[str, str]]:
+    """Those of the columns `names` that are measurements, and why each other one is not."""
+    quantities, kept, left_out = {}, {}, {}
     all_words = {words(name) for name in table.columns}
     for name in names:
-        values = as_numbers(table[name])[runs.rows]
-        if reason := _uninformative(table[name], values, runs) or bookkeeping(name, values, runs, all_words):
+        quantity = as_quantity(table[name])
+        values = quantity.values[runs.rows]
+        reason = (
+            ("date or time" if _is_clock(table[name], quantity) else None)
+            or _uninformative(table[name], values, runs)
+            or bookkeeping(name, values, runs, all_words)
+        )
+        if reason:
             left_out[name] = reason
         else:
-            kept[name] = values
+            quantities[name], kept[name] = quantity.checked(f"Column {name!r}"), values
     for name in _too_gappy(kept, runs):
         left_out[name] = f"no number in {np.isnan(kept.pop(name)).sum():,} of {runs.sizes.sum():,} rows"
-    return kept, left_out
+    return {name: quantities[name] for name in kept}, left_out
+
+
+def _is_clock(column: pd.Series, quantity: Quantity) -> bool:
+    """Whether the cells are dates, or times such as 14:30. A cell such as '3 hours' is a measurement."""
+    return quantity.is_time or (quantity.unit == HOURS and ":" in str(column.dropna().head().tolist()))
 
 
 def _uninformative(column: pd.Series, values: np.ndarray, runs: RunRows) -> str | None:
@@ -67,7 +82,8 @@ def _uninformative(column: pd.Series, values: np.ndarray, runs: RunRows) -> str 
         return None
     varies, replicated = differ(low, high), runs.count(~np.isnan(values)) > 1
     steady = low[replicated & ~varies]
-    # A slip in a few runs does not make a condition a feature. A rare measurement rests at one value.
+    # A condition with a typing slip in a few runs still differs between the other runs. A measurement that
+    # is rarely non-zero also varies in few runs, but has one and the same value in all the others.
     slip = varies.sum() <= 0.2 * replicated.sum() and len(np.unique(steady)) > 1
     return "one value a run, like a condition" if slip or not varies.any() else None
 
@@ -77,7 +93,7 @@ def _gaps(columns: Columns) -> Columns:
 
 
 def _too_gappy(columns: Columns, runs: RunRows) -> list[str]:
-    """Columns that would cost a fifth of all particles, or between them over half of some run's."""
+    """Columns whose gaps would remove a fifth of all particles, or together over half of some run's."""
     gaps = _gaps(columns)
     if not gaps:
         return []

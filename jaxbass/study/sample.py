@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxbass.basics.errors import InputError
-from jaxbass.basics.names import Names, counted, listing
-from jaxbass.io.cells import as_labels, as_numbers, with_tidy_names
+from jaxbass.basics.names import Names, as_list, counted, listing
+from jaxbass.io.cells import as_labels, as_quantity, with_tidy_names
 from jaxbass.io.locate import list_files
+from jaxbass.io.reading import check_sheets
 from jaxbass.io.several_files import concatenated, read_tables
+from jaxbass.io.values.quantities import Quantity
 from jaxbass.study.features import complete_rows, kept_rows
 
 _GUIDE_PARTICLES = 4000
@@ -21,20 +23,31 @@ _ENOUGH_FOR_A_MEDIAN = 20
 
 @dataclass(frozen=True)
 class FeatureGuide:
-    """A study's features, and how large their values are, sign aside. It shows up a sample in other units."""
+    """What a sample is checked against: a study's features, their units and the size of their values.
+
+    Sizes are absolute values. A median size far from the study's shows that a sample is in other units.
+    """
 
     features: list[str]
-    typical: np.ndarray  # [feature]
-    usual: np.ndarray  # [2, feature]: where the median of many particles may lie
-    possible: np.ndarray  # [2, feature]: the same for a few
+    typical: np.ndarray  # [feature]: the median size
+    usual: np.ndarray  # [2, feature]: the lowest and highest median size of a sample with many particles
+    possible: np.ndarray  # [2, feature]: the same for a sample with few particles
+    run: str = "run"  # the study's name for the column of runs
+    units: dict[str, str] = field(default_factory=dict)  # of the features that have one
 
     @classmethod
-    def of(cls, particles: Sequence[np.ndarray], features: Sequence[str]) -> "FeatureGuide":
-        """The guide to a study, from each run's array [particle, feature]."""
+    def of(
+        cls,
+        particles: Sequence[np.ndarray],
+        features: Sequence[str],
+        run: str = "run",
+        units: Mapping[str, str] | None = None,
+    ) -> "FeatureGuide":
+        """The guide to a study, from its attributes of the same names."""
         # A guide is made for every fold, so it looks at an even share of each run and not at all particles.
         share = max(_ENOUGH_FOR_A_MEDIAN, _GUIDE_PARTICLES // len(particles))
-        runs = [run[np.linspace(0, len(run) - 1, min(len(run), share)).astype(int)] for run in particles]
-        pooled, centres = np.concatenate(runs), np.array([_sizes(run, [0.5])[0] for run in runs])
+        runs = [rows[np.linspace(0, len(rows) - 1, min(len(rows), share)).astype(int)] for rows in particles]
+        pooled, centres = np.concatenate(runs), np.array([_sizes(rows, [0.5])[0] for rows in runs])
         least, low, typical, high, most = _sizes(pooled, [0, 0.02, 0.5, 0.98, 1])
         # The more a feature varies, the further a rare particle or an odd run can lie beyond those seen.
         reach = np.sqrt(high / low)
@@ -49,6 +62,8 @@ class FeatureGuide:
             typical,
             np.array(usual if len(pooled) > len(runs) else possible),
             np.array(possible),
+            run,
+            {name: unit for name, unit in (units or {}).items() if name in features},
         )
 
 
@@ -60,40 +75,53 @@ def _sizes(values: np.ndarray, shares: list[float]) -> np.ndarray:
 
 
 def read_sample(
-    sample: Any, guide: FeatureGuide, *, check_units: bool = True
+    sample: Any, guide: FeatureGuide, *, check_units: bool = True, sheet: str | Sequence[str] | None = None
 ) -> tuple[np.ndarray, list[str]]:
     """A sample as a finite float64 array [particle, feature], and notes on what was left out.
 
     `sample` is a DataFrame, one particle as a Series or dict, an array with the features in the guide's
-    order, or a path, folder, glob or list of paths.
+    order, or a path, folder, glob or list of paths. `sheet` chooses among the tables of a workbook.
 
     >>> guide = FeatureGuide.of([np.array([[1.0, 20.0], [2.0, 30.0]])], ["area", "shade"])
     >>> read_sample({"Shade": 25, "Area": 1.5}, guide)
     (array([[ 1.5, 25. ]]), [])
     """
-    table = _as_table(sample, guide.features)
+    table = _as_table(sample, guide.features, as_list(sheet))
     if not len(table):
         raise InputError("The sample has no particles.")
-    _refuse_several_runs(table)
+    _refuse_several_runs(table, guide.run)
     found = _feature_columns(table, guide.features, "The sample")
-    columns = {name: as_numbers(table[column]) for name, column in zip(guide.features, found, strict=True)}
+    quantities = {
+        name: _feature(table, column, guide.units.get(name, ""))
+        for name, column in zip(guide.features, found, strict=True)
+    }
+    columns = {name: quantity.values for name, quantity in quantities.items()}
     complete, notes = complete_rows(columns)
     if not complete.any():
         raise InputError(f"No particle of the sample has a number for every feature: {notes[0]}")
     particles = kept_rows(columns, complete)
     if check_units:
         _refuse_other_units(particles, guide)
-    return particles, [*table.attrs.get("notes", []), *notes]
+    limits = [note for name, quantity in quantities.items() for note in quantity.limit_notes(name)]
+    return particles, [*table.attrs.get("notes", []), *limits, *notes]
 
 
-def _as_table(sample: Any, features: list[str]) -> pd.DataFrame:
+def _feature(table: pd.DataFrame, column: str, unit: str) -> Quantity:
+    """A column's numbers, provided that any unit it states is the study's `unit`."""
+    quantity = as_quantity(table[column], unit)
+    quantity = replace(quantity, unit=quantity.unit or table.attrs.get("units", {}).get(column, ""))
+    return (quantity.in_unit(unit) if unit else quantity).checked(f"The sample's column {column!r}")
+
+
+def _as_table(sample: Any, features: list[str], sheets: list[str]) -> pd.DataFrame:
     paths = [sample] if isinstance(sample, str | os.PathLike) else sample
     if (
         isinstance(paths, list | tuple)
         and paths
         and all(isinstance(path, str | os.PathLike) for path in paths)
     ):
-        tables = read_tables(list_files(paths))
+        tables = read_tables(list_files(paths), sheets=sheets)
+        check_sheets(tables.values(), sheets, listing(tables, 2))
         for file, table in tables.items():
             if len(table):
                 _feature_columns(table, features, str(file))
@@ -151,9 +179,10 @@ def _refuse_other_units(particles: np.ndarray, guide: FeatureGuide) -> None:
         )
 
 
-def _refuse_several_runs(table: pd.DataFrame) -> None:
-    """Calibrated as one, they would give a confident answer that is true of none."""
-    column = Names(table.columns).find("run")
+def _refuse_several_runs(table: pd.DataFrame, run: str) -> None:
+    """Several runs calibrated as one sample would give a confident answer that is true of none of them."""
+    names = Names(table.columns)
+    column = names.find(run) or names.find("run")
     if column and len(runs := as_labels(table[column])[1]) > 1:
         raise InputError(
             f"The sample mixes runs {listing(runs, 4)}. Calibrate each apart or, if they are one material, "

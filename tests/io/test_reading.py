@@ -127,7 +127,7 @@ def test_text_among_numbers_is_missing_and_counted(read):
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"PK\x03\x04 and no more", "damaged"),
         (b"PAR1 and no more", "damaged"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1", "Save it as xlsx or CSV"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "protected by a password"),
     ],
 )
 def test_a_doubtful_file_gets_its_name_the_place_and_the_cause(read, content, message):
@@ -201,3 +201,8 @@ def test_any_text_gives_a_table_or_a_message(tmp_path_factory, pieces):
     except InputError as error:
         outcome = "junk.csv" in str(error)
     assert outcome
+
+
+def test_a_parquet_table_has_notes_as_any_other(tmp_path):
+    pd.DataFrame(EXPECTED).to_parquet(tmp_path / "table.parquet")
+    assert read_table(tmp_path / "table.parquet").attrs["notes"] == []

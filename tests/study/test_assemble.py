@@ -154,3 +154,51 @@ def test_files_are_listed_once_and_in_order(tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             list_files(source)
+
+
+def test_percentages_in_one_file_and_plain_numbers_in_another_are_refused(tmp_path):
+    design = lay_out(tmp_path, "{run}.csv")
+    (tmp_path / "R02.csv").write_text("area,solidity\n5%,0.5\n")
+    with pytest.raises(InputError, match=r"'area' mixes units: it has % signs in \S*R02.csv"):
+        read_study(tmp_path, design=design, conditions=CONDITIONS)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["{run}_Statistics/{run}_{feature}.csv", "{feature}_{run}.csv", "{run}/table{place}.csv"]
+)
+def test_one_file_a_feature_is_joined_on_its_id(tmp_path, pattern):
+    design = lay_out(tmp_path, "unused.csv")
+    for run, rows in TABLE.groupby("run"):
+        for place, (feature, unit) in enumerate(zip(FEATURES, ["um^2", ""], strict=True)):
+            path = tmp_path / "exports" / pattern.format(run=run, feature=feature.title(), place=place)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            table = rows[[feature]].assign(Unit=unit, Category="Surface", Time=1, ID=np.arange(8) * 3)
+            path.write_text(f"\n{feature}\n ==== \n" + table[:: 1 - 2 * place].to_csv(index=False))
+    study = read_study(tmp_path / "exports", design=design, conditions=CONDITIONS)
+    assert_whole(study)
+    assert study.units == {"area": "um^2"}
+
+
+def test_feature_files_keep_channels_apart_and_pass_over_totals_and_tracks(tmp_path):
+    for run in "ABC":
+        files = {
+            "Area": "Area\n==\nValue,Unit,Time,ID\n1.5,um^2,1,0\n2.5,um^2,1,1\n4.5,um^2,1,2",
+            "Intensity_Mean_Ch=1": "Intensity Mean,Unit,Channel,ID\n9.5,,1,1\n7.5,,1,0\n8.5,,1,2",
+            "Intensity_Mean_Ch=2": "Intensity Mean,Unit,Channel,ID\n0.5,,2,0\n3.5,,2,1\n6.5,,2,2",
+            "Position": "Position X,Position Y,Unit,ID\n1.5,2.5,um,0\n3.5,1.5,um,1\n0.5,0.5,um,2",
+            "Track_Length": "Track Length,Unit,ID\n5.5,um,1000000000",
+            "Overall": "Variable,Value,Unit,Time,ID\nTotal Number of Surfaces,3,,,",
+        }
+        for name, text in files.items():
+            (tmp_path / f"{run}_{name}.csv").write_text(text)
+    design = pd.DataFrame({"run": list("ABC"), "x": [1, 2, 3]})
+    study = read_study(tmp_path, design=design, conditions=["x"])
+    assert study.features == ["Area", "Intensity Mean Ch=1", "Intensity Mean Ch=2"]
+    assert study.particles[0].tolist() == [[1.5, 7.5, 0.5], [2.5, 9.5, 3.5], [4.5, 8.5, 6.5]]
+
+
+def test_files_of_different_particles_with_the_same_ids_are_not_joined(tmp_path):
+    design = lay_out(tmp_path, "{run}/area_{image}.csv")
+    for path in tmp_path.glob("*/*.csv"):
+        pd.read_csv(path, dtype=str).to_csv(path, index_label="ID")
+    assert_whole(read_study(tmp_path, design=design, conditions=CONDITIONS))

@@ -76,3 +76,27 @@ def test_what_is_asked_for_is_used():
         {"run": RUN, "dose": RUN * 0.5, "XM": MEASURED, "ID": np.arange(len(RUN)), "size": 1}
     )
     assert Study(table, conditions=["dose"], features=["id", "xm"]).features == ["ID", "XM"]
+
+
+@pytest.mark.parametrize("form", ["{}", "spot_{}", "Mosaic {} (px)", "{}_px", "stageB.{}", "nuc_{}_global"])
+def test_positions_and_times_are_left_out_under_any_prefix_or_suffix(form):
+    names = [
+        form.format(word) for word in ("X", "Y", "Z", "T", "Left", "Top", "xm", "ym", "acquisition_time")
+    ]
+    assert list(left_out(**dict.fromkeys(names, MEASURED))) == names
+
+
+@pytest.mark.parametrize("names", ["BBLeftPix,BBTopPix", "tile_rank,rank_in_image", "object_label,object_bx"])
+def test_joined_words_and_ranks_are_left_out(names):
+    assert list(left_out(**dict.fromkeys(names.split(","), MEASURED.round()))) == names.split(",")
+
+
+def test_measurements_along_an_axis_and_durations_are_kept():
+    names = "Proj X,Proj Y,size_x,size_y,size_z,Velocity X,Velocity Y,T,rise_time,Time of flight,object_area"
+    assert left_out(**dict.fromkeys(names.split(","), MEASURED.round())) == {}
+
+
+def test_dates_and_times_of_day_are_no_default_features():
+    stamps = pd.Timestamp("2024-05-01") + pd.to_timedelta(MEASURED.round(), "min")
+    columns = {"a": stamps, "b": stamps.strftime("%d.%m.%Y %H:%M"), "c": stamps.strftime("%H:%M:%S")}
+    assert left_out(**columns) == dict.fromkeys(columns, "date or time")

@@ -73,3 +73,18 @@ def test_ordinary_samples_are_not_taken_for_other_units(guide):
         for sample in (sieved, sieved[:20], sieved[-20:], sieved[:1], sieved[-1:], sieved.assign(signed=0)):
             assert len(read_sample(sample, guide)[0]) == len(sample)
     assert len(read_sample(VALUES * 1e6, guide, check_units=False)[0]) == 100
+
+
+def test_several_runs_are_refused_under_the_studys_name_for_them():
+    guide = FeatureGuide.of([VALUES], FEATURES, run="jar")
+    with pytest.raises(InputError, match=r"mixes runs R01, R02.*'Jar'"):
+        read_sample(TABLE[:101].rename(columns={"run": "Jar"}), guide)
+
+
+def test_a_sample_may_spell_numbers_as_a_study_does_but_not_in_other_units():
+    guide = FeatureGuide.of([np.array([[2.0, -1.0], [9.0, 3.0]])], ["d", "s"], units={"d": "µm"})
+    particles, notes = read_sample({"d": ["<2 um", "4,5 µm"], "s": ["(1.5)", "2-"]}, guide)
+    assert particles.tolist() == [[2, -1.5], [4.5, -2]]
+    assert "1 cell of column 'd' marked < or > kept at the limit" in notes[0]
+    with pytest.raises(InputError, match="'d' is in mm, where µm is expected"):
+        read_sample({"d": "3 mm", "s": 1}, guide)

@@ -1,9 +1,14 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import jaxbass
 from jaxbass import InputError, Study, simulate
 from jaxbass.basics.limits import LIMITS
 
@@ -143,3 +148,14 @@ def test_curve_points_come_last_and_in_order():
     assert study.features == ["area", *texture["fade"], *study.outlines["Outline"]]
     np.testing.assert_array_equal(np.concatenate(study.particles), table[study.features])
     assert "Outline (outline of 32 points)" in study.describe()
+
+
+def test_reading_a_study_needs_no_jax():
+    packages = [Path(jaxbass.__file__).parent / name for name in ("io", "study")]
+    files = [
+        file.relative_to(package.parents[1]) for package in packages for file in package.rglob("[a-z]*.py")
+    ]
+    modules = ", ".join(".".join(file.with_suffix("").parts) for file in files)
+    subprocess.run(
+        [sys.executable, "-c", f"import sys, {modules}; assert 'jax' not in sys.modules"], check=True
+    )

@@ -1,6 +1,7 @@
 """Text cells as numbers, with a decimal point or a decimal comma."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -8,26 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxbass.basics.names import folded
+Mark = Callable[[], str | None]  # gives a file's decimal mark, which is worked out only if it is needed
 
-MISSING = [
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "nan",
-    "null",
-    "none",
-    "nd",
-    "n.d.",
-    "missing",
-    "-",
-    "--",
-    "---",
-    "–",
-    "—",
-]
-MISSING += ["?", ".", "#n/a", "#div/0!", "#value!", "#num!", "#ref!", "inf", "-inf", "infinity", "-infinity"]
+UNSAVED_FORMULA = "#formula!"  # stands in a workbook's cell whose formula has no saved result
+MISSING = ["", "na", "n/a", "n.a.", "nan", "null", "none", "nd", "n.d.", "missing", "?", "."]
+MISSING += ["-", "--", "---", "–", "—", "inf", "-inf", "infinity", "-infinity"]
+MISSING += ["#n/a", "#div/0!", "#value!", "#num!", "#ref!", UNSAVED_FORMULA]
+LIMIT_SIGN = "(?:[<>]=?|[≤≥＜＞])"
 _OTHER = {".": ",", ",": "."}
 # 1.234 and 1,234 are the only numbers whose mark could be a decimal one or stand between thousands.
 GROUPED = {mark: rf"[+-]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}%?" for mark in _OTHER}
@@ -38,13 +26,18 @@ _NUMBER = {
 _EITHER = f"({'|'.join(GROUPED.values())})$"
 _SURE = re.compile(f" *(?!{_EITHER})-?[0-9]+([.,])[0-9]+")
 _ANY_NUMBER = re.compile("|".join(_NUMBER.values()))
-# A typeset minus; spaces or apostrophes between thousands; the apostrophe of a number stored as text.
+_THOUSANDS = ("([0-9])[ \u00a0\u202f\u2009'’]([0-9]{3}|%)", r"\1\2")
+# Each pattern and its replacement turn another way to write a number into the plain one.
 _RESPELLINGS = [
-    ("^[−–]([0-9.,])", r"-\1"),
-    ("([0-9])[ \u00a0\u202f\u2009'’]([0-9]{3}|%)", r"\1\2"),
-    ("^'", ""),
+    ("^'", ""),  # a number stored as text
+    ("[−–—‐‑‒﹣－]", "-"),
+    (r"^\( ?([0-9.,][^()]*?) ?\)$", r"-\1"),  # (1.2), as in accounts
+    ("^([0-9.,][^-]*?) ?-$", r"-\1"),  # 1.2-, with the sign last
+    ("^([+-])[ \u00a0]", r"\1"),
+    (r" ?[x×*·] ?10\^([+-]?[0-9]+)$", r"e\1"),
+    _THOUSANDS,
+    _THOUSANDS,  # twice, as neighbouring groups share a digit
 ]
-_RESPELLINGS.insert(1, _RESPELLINGS[1])  # twice, as neighbouring groups share a digit
 PADDED = "^[ ']*0[0-9]+ *$"  # 007
 _EVIDENCE_ROWS = 1000
 
@@ -57,10 +50,12 @@ def flags(answers: pa.Array) -> np.ndarray:
 @lru_cache(maxsize=2**14)
 def is_number(cell: str) -> bool:
     """Whether one stripped cell is a number under either decimal mark."""
-    return bool(
-        _ANY_NUMBER.fullmatch(cell)
-        or _ANY_NUMBER.fullmatch(re.sub(r"^[−–]|['’]|\s(?=[0-9]{3}|%)", "", folded(cell)))
-    )
+    if _ANY_NUMBER.fullmatch(cell):
+        return True
+    cell = unicodedata.normalize("NFKC", cell)
+    for pattern, replacement in _RESPELLINGS:
+        cell = re.sub(pattern, replacement, cell)
+    return bool(_ANY_NUMBER.fullmatch(cell))
 
 
 def is_missing(cells: pa.Array) -> np.ndarray:
@@ -79,7 +74,7 @@ def decimal_mark(columns: list[pa.ChunkedArray], delimiter: str) -> str | None:
         return "."
     if shown := _marks(_readable(cells)):
         return shown.pop() if len(shown) == 1 else None
-    if holds(cells, f"^{GROUPED[',']}$"):
+    if holds(cells, rf"^{LIMIT_SIGN}? ?{GROUPED[',']}( ?[\pL°].*)?$"):
         return "," if delimiter == ";" else None
     # Nothing but 1.234 and its like: a decimal point, unless it stands among whole numbers such as 987.
     mixed = (holds(column, f"^{GROUPED['.']}$") and holds(column, "^[1-9][0-9]{1,2}$") for column in columns)
@@ -91,16 +86,12 @@ def holds(cells: pa.Array, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
 
-def parse_numbers(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> tuple[np.ndarray, np.ndarray]:
-    """The cells in float64 (NaN if no number), and which of them could mean two different numbers.
+def parse_numbers(cells: pa.Array, mark_elsewhere: Mark) -> tuple[np.ndarray, np.ndarray]:
+    """A column's distinct cells in float64 (NaN if no number), and which could mean two different numbers.
 
     A cell such as 1,234 follows the rest of its column, or else the file's mark from `mark_elsewhere`.
     """
-    if (plain := _plainly(cells, mark_elsewhere)) is not None:
-        return plain, np.zeros(len(cells), dtype=bool)
-    # Patterns are slow, so they see each distinct cell once.
-    coded = pa.chunked_array(pc.fill_null(cells, "")).combine_chunks().dictionary_encode()
-    distinct = _respelled(coded.dictionary)
+    distinct = _respelled(cells)
     readable = _readable(distinct)
     either = flags(pc.match_substring_regex(distinct, f"^{_EITHER}"))
     shown = _marks(readable)
@@ -108,11 +99,10 @@ def parse_numbers(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> 
     values = np.full(len(distinct), np.nan)
     for each in sorted(_OTHER, key=lambda each: each == mark):
         values[readable[each]] = _under(each, distinct.filter(readable[each]))
-    codes = coded.indices.to_numpy()
-    return values[codes], (either & (mark is None))[codes]
+    return values, either & (mark is None)
 
 
-def _plainly(cells: pa.Array, mark_elsewhere: Callable[[], str | None]) -> np.ndarray | None:
+def plain_numbers(cells: pa.Array, mark_elsewhere: Mark) -> np.ndarray | None:
     """The fast path: a column that Arrow reads as it stands, or once its decimal commas are points."""
     if cells.type == pa.float64():
         return _floats(cells)
@@ -142,7 +132,7 @@ def _floats(cells: pa.Array) -> np.ndarray:
 
 def _respelled(cells: pa.Array) -> pa.Array:
     cells = pc.utf8_trim_whitespace(cells)
-    if holds(cells, "[^ -~]|[ ']"):
+    if holds(cells, "[^ -~]|[ '(^]|-$"):
         cells = pc.if_else(
             pc.match_substring_regex(cells, "[０-９]"), pc.utf8_normalize(cells, "NFKC"), cells
         )
