@@ -1,7 +1,8 @@
 """Telling what software records about a particle (its number, its place) from what it measures."""
 
 import re
-from collections.abc import Collection
+from collections import Counter
+from functools import lru_cache
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def words(name: str) -> str:
     return _UNIT.sub("", " ".join(re.findall(r"[^\W_]+|#", spaced)))
 
 
-def bookkeeping(name: str, values: np.ndarray, runs: RunRows, columns: Collection[str]) -> str | None:
+def bookkeeping(name: str, values: np.ndarray, runs: RunRows, columns: frozenset[str]) -> str | None:
     """Why a column is no measurement, or None. `columns` holds the `words` of every column's name."""
     name = words(name)
     forms = {name, _without_prefix(name, columns)}
@@ -74,13 +75,18 @@ def bookkeeping(name: str, values: np.ndarray, runs: RunRows, columns: Collectio
     return "position" if any(map(_POSITION.fullmatch, forms)) else None
 
 
-def _without_prefix(name: str, columns: Collection[str]) -> str:
+def _without_prefix(name: str, columns: frozenset[str]) -> str:
     """The name without a first word that only says whose column it is, as in object_label."""
     first, _, rest = name.partition(" ")
     if not rest or rest[0].isdigit():
         return name
-    shared = 2 * sum(column.startswith(f"{first} ") for column in columns) > len(columns)
-    return rest if shared or first in ("object", "obj", "image", "img") else name
+    return rest if first in ("object", "obj", "image", "img", _common_first_word(columns)) else name
+
+
+@lru_cache(maxsize=1)  # it is asked for once a column, and a table may have thousands
+def _common_first_word(columns: frozenset[str]) -> str | None:
+    word, uses = Counter(column.partition(" ")[0] for column in columns).most_common(1)[0]
+    return word if 2 * uses > len(columns) else None
 
 
 def _is_time(name: str, values: np.ndarray, runs: RunRows) -> bool:
@@ -92,13 +98,13 @@ def _is_time(name: str, values: np.ndarray, runs: RunRows) -> bool:
     return (name != "time" and runs.sizes.max() > 1) or _share(_steps(values, runs) >= 0) > 0.99
 
 
-def _has_twin(name: str, columns: Collection[str]) -> bool:
+def _has_twin(name: str, columns: frozenset[str]) -> bool:
     """Whether swapping one word for that of the other axis gives another column, as with Atlas_X, Atlas_Y."""
     pairs = [pair for axes in _AXES for pair in (axes, axes[::-1])]
     return any(_swapped(name, word, other) in columns for word, other in pairs if word in name.split())
 
 
-def _beside_x_and_y(name: str, axes: tuple[str, ...], columns: Collection[str]) -> bool:
+def _beside_x_and_y(name: str, axes: tuple[str, ...], columns: frozenset[str]) -> bool:
     """Whether the name has one of `axes`, such as z or t, where two other columns have x and y."""
     for axis in set(axes) & set(name.split()):
         if all(_swapped(name, axis, other + "m" * (axis == "zm")) in columns for other in "xy"):
@@ -106,7 +112,7 @@ def _beside_x_and_y(name: str, axes: tuple[str, ...], columns: Collection[str]) 
     return name == "t" and any("x" in column.split() and _is_place(column, columns) for column in columns)
 
 
-def _is_place(name: str, columns: Collection[str]) -> bool:
+def _is_place(name: str, columns: frozenset[str]) -> bool:
     return _has_twin(name, columns) and not _MEASURE.search(name)
 
 

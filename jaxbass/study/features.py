@@ -49,7 +49,7 @@ def default_features(
 ) -> tuple[dict[str, Quantity], dict[str, str]]:
     """Those of the columns `names` that are measurements, and why each other one is not."""
     quantities, kept, left_out = {}, {}, {}
-    all_words = {words(name) for name in table.columns}
+    all_words = frozenset(map(words, table.columns))
     for name in names:
         quantity = as_quantity(table[name])
         values = quantity.values[runs.rows]

@@ -48,7 +48,7 @@ class Quantity:
     @property
     def holds_numbers(self) -> bool:
         """Whether some cell is a number outright. A column of nothing but <5 and >5 holds labels."""
-        return bool(self.fault) or np.count_nonzero(~np.isnan(self.values)) > len(self.censored)
+        return bool(self.fault or np.count_nonzero(~np.isnan(self.values)) > len(self.censored))
 
     @property
     def is_time(self) -> bool:
