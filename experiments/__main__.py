@@ -1,15 +1,11 @@
-"""Run all the experiments' jobs in one pool."""
+"""Run all the experiments' trials in one pool."""
 
 from experiments.shared import main
 
+EXPERIMENTS = (
+    *("leave_one_run_out", "discrepancy", "feed_first", "particle_size"),
+    *("curves", "emulators", "planning", "all_methods"),
+)
+
 if __name__ == "__main__":
-    main(
-        "leave_one_run_out",
-        "discrepancy",
-        "feed_first",
-        "particle_size",
-        "curves",
-        "emulators",
-        "planning",
-        "all_methods",
-    )
+    main(*EXPERIMENTS)

@@ -11,17 +11,17 @@ import pandas as pd
 
 import jaxbass
 from experiments.public_studies import PUBLIC_STUDIES
-from experiments.shared import Job, Setting, Source, Tables, differences, main, scores
+from experiments.shared import Setting, Source, Tables, Trial, differences, main, scores
 
 METHODS = ("joint", "particle", "product", "ridge", "extra_trees", "gp")
 MOST_RUNS = 200  # of a public study; a larger one is cut to so many at random, to bound the cost
 
 
-def jobs(setting: Setting) -> Iterator[Job]:
+def trials(setting: Setting) -> Iterator[Trial]:
     if setting.studies is None:
         for seed, source in setting.sources.items():
             labels = {"study": "your study" if source.files else "simulated"}
-            yield from (setting.job(seed, source, labels, method) for method in METHODS)
+            yield from (setting.trial(seed, source, labels, method) for method in METHODS)
         return
     present = {name: each for name, each in PUBLIC_STUDIES.items() if (setting.studies / each.file).exists()}
     if not present:
@@ -37,7 +37,13 @@ def jobs(setting: Setting) -> Iterator[Job]:
             splits[f"{name}, grouped"] = {"groups": list(public.groups), "folds": None}
         for study, split in splits.items():
             labels = {"study": study, "file": public.file}
-            yield from (setting.job(seed, source, labels, method, known=[], **split) for method in METHODS)
+            yield from (setting.trial(seed, source, labels, method, known=[], **split) for method in METHODS)
+
+
+def table_names(setting: Setting) -> list[str]:
+    if setting.studies is None:
+        return ["all_methods", "all_methods_differences"]
+    return ["public_studies", "public_studies_differences", "public_studies_credits"]
 
 
 def tables(rows: pd.DataFrame) -> Tables:

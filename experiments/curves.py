@@ -9,15 +9,15 @@ from collections.abc import Iterator
 import pandas as pd
 
 import jaxbass
-from experiments.shared import Job, Setting, Source, Tables, differences, main, scores
+from experiments.shared import Setting, Source, Tables, Trial, differences, main, scores
 
 SCALARS = "scalars alone"
 
 
-def jobs(setting: Setting) -> Iterator[Job]:
+def trials(setting: Setting) -> Iterator[Trial]:
     for seed, source in setting.sources.items():
         for name, variant in list(variants(source).items())[: 2 if setting.quick else None]:
-            yield setting.job(seed, variant, {"method": name})
+            yield setting.trial(seed, variant, {"method": name})
 
 
 def variants(source: Source) -> dict[str, Source]:
@@ -39,6 +39,10 @@ def variants(source: Source) -> dict[str, Source]:
         name = "with outline and profile" if outlines else "with profile"
         found[name] = scalars.read_with(outlines=outlines, curves=curves)
     return found
+
+
+def table_names(setting: Setting) -> list[str]:
+    return ["curves", "curves_differences"]
 
 
 def tables(rows: pd.DataFrame) -> Tables:

@@ -9,18 +9,22 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from experiments.shared import Job, Setting, Tables, main, scores
+from experiments.shared import Setting, Tables, Trial, main, scores
 
 RUN_EFFECTS = (0, 1, 2, 4)
 PARTICLES = 300
 
 
-def jobs(setting: Setting) -> Iterator[Job]:
+def trials(setting: Setting) -> Iterator[Trial]:
     for seed, source in setting.sources.items():
         for effect in [1] if source.files else RUN_EFFECTS[:2] if setting.quick else RUN_EFFECTS:
             study = source.turn(run_effect=effect, particles=source.knobs.get("particles", PARTICLES))
             for method in ("joint", "particle", "product"):
-                yield setting.job(seed, study, {"run_effect": effect}, method)
+                yield setting.trial(seed, study, {"run_effect": effect}, method)
+
+
+def table_names(setting: Setting) -> list[str]:
+    return ["discrepancy"]
 
 
 def tables(rows: pd.DataFrame) -> Tables:

@@ -7,15 +7,19 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from experiments.shared import Job, Setting, Tables, differences, main, scores
+from experiments.shared import Setting, Tables, Trial, differences, main, scores
 
 FORWARD = {"bass": None, "linear": "linear", "gp": "gp"}
 
 
-def jobs(setting: Setting) -> Iterator[Job]:
+def trials(setting: Setting) -> Iterator[Trial]:
     for seed, source in setting.sources.items():
         for name, forward in FORWARD.items():
-            yield setting.job(seed, source, {"method": name}, forward=forward)
+            yield setting.trial(seed, source, {"method": name}, forward=forward)
+
+
+def table_names(setting: Setting) -> list[str]:
+    return ["emulators", "emulators_differences"]
 
 
 def tables(rows: pd.DataFrame) -> Tables:

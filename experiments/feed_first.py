@@ -10,19 +10,19 @@ from typing import Any
 import pandas as pd
 
 import jaxbass
-from experiments.shared import Job, Setting, Tables, differences, main, scores
+from experiments.shared import Setting, Tables, Trial, differences, main, scores
 
 ALONG, FIRST = "inferred with the rest", "classified first"
 KNOWN, KNOWN_APART = "known, one model", "known, a model each"
 
 
-def jobs(setting: Setting) -> Iterator[Job]:
+def trials(setting: Setting) -> Iterator[Trial]:
     if setting.feed is None:
         raise jaxbass.InputError("Name the categorical condition to classify with --by.")
     others = [name for name in setting.known if name != setting.feed]
     for seed, source in setting.sources.items():
-        yield setting.job(seed, source, {}, work=strategies, feed=setting.feed, known=others)
-        yield setting.job(seed, source, {"method": KNOWN})
+        yield setting.trial(seed, source, {}, work=strategies, feed=setting.feed, known=others)
+        yield setting.trial(seed, source, {"method": KNOWN})
 
 
 def strategies(study: "jaxbass.Study", feed: str, **options: Any) -> pd.DataFrame:
@@ -52,6 +52,10 @@ def _model_of(study: "jaxbass.Study", feed: str, level: str, options: dict[str, 
         table, study.run, conditions, study.features, categorical, study.curves, study.outlines
     )
     return jaxbass.train(part, **{name: options.get(name) for name in ("seed", "iterations", "chains")})
+
+
+def table_names(setting: Setting) -> list[str]:
+    return ["feed_first", "feed_first_differences"]
 
 
 def tables(rows: pd.DataFrame) -> Tables:

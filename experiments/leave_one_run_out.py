@@ -10,22 +10,26 @@ from typing import Any
 import pandas as pd
 
 import jaxbass
-from experiments.shared import Job, Setting, Tables, differences, main, scores
+from experiments.shared import Setting, Tables, Trial, differences, main, scores
 
 TOGETHER = "together"
 
 
-def jobs(setting: Setting) -> Iterator[Job]:
+def trials(setting: Setting) -> Iterator[Trial]:
     for seed, source in setting.sources.items():
         for method in ("joint", "particle"):
             for by in [setting.feed, None] if setting.feed else [None]:
                 labels = {"training": "apart" if by else TOGETHER}
-                yield setting.job(seed, source, labels, method, leave_one_run_out, by=by, folds=None)
+                yield setting.trial(seed, source, labels, method, leave_one_run_out, by=by, folds=None)
 
 
 def leave_one_run_out(study: "jaxbass.Study", by: str | None, **options: Any) -> pd.DataFrame:
     rows = jaxbass.evaluate(study, by=by, **options).details
     return rows.assign(runs=rows["run"].map(study.design[by]) if by else TOGETHER)
+
+
+def table_names(setting: Setting) -> list[str]:
+    return ["leave_one_run_out", "leave_one_run_out_predictions", "leave_one_run_out_differences"]
 
 
 def tables(rows: pd.DataFrame) -> Tables:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import jaxbass
-from experiments.shared import Job, Setting, Tables, main, scores
+from experiments.shared import Setting, Tables, Trial, main, scores
 
 # The chance that a particle is kept, against its rank in size within its sample, from 0 to 1.
 KEPT = {
@@ -33,14 +33,18 @@ class Sieve:
         return sample[np.random.default_rng(0).random(len(sample)) < KEPT[self.kind](rank)]
 
 
-def jobs(setting: Setting) -> Iterator[Job]:
+def trials(setting: Setting) -> Iterator[Trial]:
     if setting.size is None:
         raise jaxbass.InputError("Name the feature that measures size with --size.")
     for seed, source in setting.sources.items():
         for kind in list(KEPT)[: 2 if setting.quick else None]:
             for method, size in {"conditioned on size": setting.size, "size as any feature": None}.items():
                 labels, sieve = {"sample": kind, "method": method}, Sieve(setting.size, kind)
-                yield setting.job(seed, source, labels, size=size, alter=sieve, level=0.9)
+                yield setting.trial(seed, source, labels, size=size, alter=sieve, level=0.9)
+
+
+def table_names(setting: Setting) -> list[str]:
+    return ["particle_size"]
 
 
 def tables(rows: pd.DataFrame) -> Tables:

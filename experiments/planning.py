@@ -11,25 +11,27 @@ from dataclasses import replace
 
 import pandas as pd
 
-from experiments.shared import Job, Setting, Source, Tables, main, scores
-from experiments.shared.jobs import FOLDS
+from experiments.shared import Setting, Source, Tables, Trial, main, scores
+from experiments.shared.trials import FOLDS
 
 PARTICLES, RUNS = [1, 5, 20, 100, 500, 5000], [20, 40, 76, 150, 300]
 QUICK_PARTICLES, QUICK_RUNS = [1, 40], [10, 12]
 FEWEST_SCORED = 60  # small sets of runs are repeated until this many are scored
 
 
-def jobs(setting: Setting) -> Iterator[Job]:
+def trials(setting: Setting) -> Iterator[Trial]:
     particles, runs = (QUICK_PARTICLES, QUICK_RUNS) if setting.quick else (PARTICLES, RUNS)
     folds = 2 if setting.quick else FOLDS
     sizes = {count: round(count * folds / (folds - 1)) for count in runs}
     for seed, source in setting.sources.items():
         many_particles, many_runs = source.turn(particles=particles[-1]), source.turn(runs=sizes[runs[-1]])
         for method in ("joint", "ridge"):
-            yield setting.job(seed, many_particles, {}, method, particles=_within_reach(particles, source))
+            yield setting.trial(seed, many_particles, {}, method, particles=_within_reach(particles, source))
             for count, size in sizes.items():
                 for number in range(min(math.ceil(FEWEST_SCORED / size), many_runs.runs // size)):
-                    yield setting.job(seed, replace(many_runs, part=(size, number)), {"runs": count}, method)
+                    yield setting.trial(
+                        seed, replace(many_runs, part=(size, number)), {"runs": count}, method
+                    )
 
 
 def _within_reach(counts: list[int], source: Source) -> list[int]:
@@ -38,6 +40,10 @@ def _within_reach(counts: list[int], source: Source) -> list[int]:
         return counts
     usual = pd.Series(map(len, source.study().particles)).median()
     return [count for count in counts if count <= usual]
+
+
+def table_names(setting: Setting) -> list[str]:
+    return ["planning_particles", "planning_runs"]
 
 
 def tables(rows: pd.DataFrame) -> Tables:

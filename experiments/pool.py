@@ -1,4 +1,4 @@
-"""Running independent jobs in worker processes, each pinned to cores of its own."""
+"""Running independent calls in worker processes, each pinned to cores of its own."""
 
 import multiprocessing
 import os
@@ -14,13 +14,13 @@ Result = TypeVar("Result")
 
 
 def run_in_workers(
-    jobs: Mapping[Name, Callable[[], Result]], workers: int, on_gpu: Collection[Name] = ()
+    calls: Mapping[Name, Callable[[], Result]], workers: int, on_gpu: Collection[Name] = ()
 ) -> Iterator[tuple[Name, Future[Result]]]:
-    """Start the jobs in the order given, and yield each one's name and finished future as it ends.
+    """Start the calls in the order given, and yield each one's name and finished future as it ends.
 
-    A future's `result()` raises what its job raised, so one failure need not stop the rest. Jobs must
+    A future's `result()` raises what its call raised, so one failure need not stop the rest. Calls must
     pickle: a `functools.partial` of a module's function does. The workers share this process's cores out
-    evenly. One of them takes the jobs named in `on_gpu`, if there are any; the others see no GPU.
+    evenly. One of them takes the calls named in `on_gpu`, if there are any; the others see no GPU.
     """
     cores = (
         sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
@@ -29,7 +29,7 @@ def run_in_workers(
     with ExitStack() as stack:
         cpu = _pool(stack, shares[1:] if on_gpu and workers > 1 else shares, "cpu")
         gpu = _pool(stack, shares[:1], None) if on_gpu else cpu
-        names = {(gpu if name in on_gpu else cpu).submit(job): name for name, job in jobs.items()}
+        names = {(gpu if name in on_gpu else cpu).submit(call): name for name, call in calls.items()}
         for future in as_completed(names):
             yield names[future], future
 

@@ -10,11 +10,13 @@ from typing import Any
 import click
 
 import jaxbass
-from experiments.shared.jobs import Job, Setting
-from experiments.shared.running import run_missing, saved, write_tables
+from experiments.shared.running import file_names, run_trials, write_tables
 from experiments.shared.sources import CONDITIONS, Source
+from experiments.shared.trials import Setting, Trial
 from jaxbass.basics.names import match_name
 from jaxbass.cli import options as cli
+from jaxbass.cli.evaluate import CHECKPOINTS
+from jaxbass.io.destinations import Destination
 
 RESULTS = Path(__file__).parents[2] / "results"
 SEEDS = 3
@@ -26,7 +28,7 @@ _QUICK = Source(
 
 
 def main(*names: str) -> None:
-    """Run the experiments in these modules, each of which has `jobs(setting)` and `tables(rows)`."""
+    """Run the experiments in these modules. Each has the functions `trials`, `table_names` and `tables`."""
     experiments = {name: import_module(f"experiments.{name}") for name in names}
     alone = experiments[names[0]] if len(names) == 1 else None
     program = f"python -m {alone.__name__ if alone else 'experiments'}"
@@ -45,7 +47,9 @@ def main(*names: str) -> None:
     @cli.out_option("DIR", "[default: results; results/quick; results/STUDY]", required=False)
     @click.option("--quick", is_flag=True, help="Tiny sizes and short chains, only to see that it runs.")
     @click.option("--seeds", type=cli.COUNT, metavar="N", help="[default: 3 on the simulator, otherwise 1]")
-    @click.option("--workers", type=cli.COUNT, default=1, metavar="N", help="Processes that share the jobs.")
+    @click.option(
+        "--workers", type=cli.COUNT, default=1, metavar="N", help="Processes that share the trials."
+    )
     @cli.running_options
     @cli.slurm_options
     def command(**options: Any) -> None:
@@ -60,22 +64,43 @@ def main(*names: str) -> None:
 
 def _run(experiments: dict[str, ModuleType], options: dict[str, Any], command: str) -> None:
     setting, out = _setting(options), _folder(options)
-    plans: dict[str, list[Job]] = {}
+    plans: dict[str, list[Trial]] = {}
     for name, experiment in experiments.items():
         try:
-            plans[name] = list(experiment.jobs(setting))
+            plans[name] = list(experiment.trials(setting))
         except jaxbass.InputError as error:
             if len(experiments) == 1:
                 raise
             click.echo(f"Skipping {name}: {error}", err=True)
+    destinations = {
+        name: _destination(experiments[name].table_names(setting), out, options) for name in plans
+    }
+    checkpoint = out / CHECKPOINTS
+    call = {"resumed": any(checkpoint.glob("*.fold")), "command": [command]}
     where = {"device": options["device"], "slurm": cli.taken(options, *cli.SLURM) or None}
-    run_missing([job for jobs in plans.values() for job in jobs], out, command, options["workers"], **where)
-    unfinished = [name for name, jobs in plans.items() if not all(saved(out, job).exists() for job in jobs)]
-    for name in (name for name in plans if name not in unfinished):
-        click.echo(f"Wrote {write_tables(plans[name], experiments[name].tables, out)}")
-    if unfinished:
-        raise click.ClickException(f"Jobs failed in {', '.join(unfinished)}. A second call runs only those.")
+    every_trial = [trial for trials in plans.values() for trial in trials]
+    outcomes = run_trials(every_trial, options["workers"], checkpoint=checkpoint, **where)
+    failed = []
+    for name, trials in plans.items():
+        if all(trial.work_text in outcomes for trial in trials):
+            done = [(trial, outcomes[trial.work_text]) for trial in trials]
+            click.echo(f"Wrote {write_tables(done, experiments[name].tables, destinations[name], call)}")
+        else:
+            failed.append(name)
+    if failed:
+        raise click.ClickException(
+            f"Trials failed in {', '.join(failed)}. A second call runs only the folds that are missing."
+        )
     click.echo(f"To draw the figures: scripts/figures {shlex.quote(str(out))}")
+
+
+def _destination(tables: list[str], out: Path, options: dict[str, Any]) -> Destination:
+    """Where these tables go, once it is clear that they would replace none of the user's files."""
+    overwrite = options["overwrite"] or out.resolve() == RESULTS.resolve()  # git keeps the project's results
+    inputs = list(filter(None, [*options["study"], options["design"]]))
+    destination = Destination(out, tables[0], "experiment", inputs, overwrite)
+    destination.check(file_names(tables))
+    return destination
 
 
 def _setting(options: dict[str, Any]) -> Setting:
@@ -110,7 +135,7 @@ def _folder(options: dict[str, Any]) -> Path:
 
 
 def _as_recorded(program: str, arguments: list[str]) -> str:
-    """Folders are this machine's own, and change no result."""
+    """The command line, with placeholders for its folders, which change no result."""
     shown = [
         {"--out": "DIR", "--studies": "STUDIES"}.get(before, argument)
         for before, argument in zip(["", *arguments], arguments, strict=False)

@@ -1,4 +1,4 @@
-"""Running the jobs that a folder lacks, and writing each experiment's tables from them."""
+"""Running trials, and writing each experiment's tables from their rows."""
 
 import json
 import platform
@@ -8,74 +8,75 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import pandas as pd
 
 import jaxbass
 from experiments.pool import run_in_workers
-from experiments.shared.jobs import Job
 from experiments.shared.scores import Tables
+from experiments.shared.trials import Trial
 from jaxbass import runtime
-from jaxbass.basics.files import replacing
+from jaxbass.io.destinations import Destination
 from jaxbass.io.writing import write_table
 from jaxbass.report import Provenance
 
-GPU_JOBS = 6
+GPU_TRIALS = 6
 
 
-def saved(out: Path, job: Job) -> Path:
-    return out / "jobs" / f"{job.key}.parquet"
+class Outcome(NamedTuple):
+    rows: pd.DataFrame
+    hardware: str
+    seconds: float
 
 
-def run_missing(jobs: Sequence[Job], out: Path, command: str, workers: int, **where: Any) -> None:
-    """Longest first. A job that fails is reported, and the rest go on. `where` is `device` and `slurm`."""
-    distinct = {saved(out, job): job for job in sorted(jobs, key=lambda job: -job.seconds)}
-    missing = {path: job for path, job in distinct.items() if not path.exists()}
-    if done := len(distinct) - len(missing):
-        click.echo(
-            f"{done} of {len(distinct)} jobs are done already. Delete {out / 'jobs'} to run them afresh."
-        )
-    for count, (path, result) in enumerate(_results(missing, command, workers, where), 1):
-        job = missing[path]
-        labels = {"method": job.options["method"]} | job.labels
-        start = f"[{count}/{len(missing)}] " + ", ".join(f"{name} {value}" for name, value in labels.items())
+def run_trials(trials: Sequence[Trial], workers: int, **where: Any) -> dict[str, Outcome]:
+    """Each trial's outcome, by its `work_text`. A trial that fails is reported and left out.
+
+    `where` holds the `device`, `slurm` and `checkpoint` of `jaxbass.evaluate`.
+    """
+    longest_first = {trial.work_text: trial for trial in sorted(trials, key=lambda trial: -trial.seconds)}
+    outcomes = {}
+    for count, (text, result) in enumerate(_results(longest_first, workers, where), 1):
+        trial = longest_first[text]
+        labels = {"method": trial.options["method"]} | trial.labels
+        start = f"[{count}/{len(longest_first)}] " + ", ".join(f"{key} {labels[key]}" for key in labels)
         try:
-            click.echo(f"{start}: {result():.0f} s")
+            outcomes[text] = result()
+            click.echo(f"{start}: {outcomes[text].seconds:.0f} s")
         except jaxbass.InputError as error:
             click.echo(f"{start}: {error}", err=True)
         except Exception:
             click.echo(f"{start}: {traceback.format_exc()}", err=True)
+    return outcomes
 
 
 def _results(
-    jobs: dict[Path, Job], command: str, workers: int, where: dict[str, Any]
-) -> Iterator[tuple[Path, Callable[[], float]]]:
-    calls = {path: partial(_run, job, path, command, **where) for path, job in jobs.items()}
+    trials: dict[str, Trial], workers: int, where: dict[str, Any]
+) -> Iterator[tuple[str, Callable[[], Outcome]]]:
+    calls = {text: partial(_run, trial, **where) for text, trial in trials.items()}
     if workers == 1:
         runtime.enable_compilation_cache()
         yield from calls.items()
         return
     on_gpu = []
     if where["device"] == "gpu" and not where["slurm"]:
-        on_gpu = [path for path, job in jobs.items() if job.options["method"] in ("particle", "product")]
-        on_gpu = on_gpu[:GPU_JOBS]
-        calls |= {path: partial(call, device="cpu") for path, call in calls.items() if path not in on_gpu}
-    yield from ((path, future.result) for path, future in run_in_workers(calls, workers, on_gpu))
+        heavy = [text for text, trial in trials.items() if trial.options["method"] in ("particle", "product")]
+        on_gpu = heavy[:GPU_TRIALS]
+        calls |= {text: partial(call, device="cpu") for text, call in calls.items() if text not in on_gpu}
+    yield from ((text, future.result) for text, future in run_in_workers(calls, workers, on_gpu))
 
 
-def _run(job: Job, path: Path, command: str, device: str | None, slurm: dict[str, Any] | None) -> float:
-    """Save the job's rows with what made them, and return its seconds."""
+def _run(trial: Trial, device: str | None, slurm: dict[str, Any] | None, checkpoint: Path | None) -> Outcome:
+    if callable(trial.options.get("forward")):
+        checkpoint = None  # a checkpoint cannot tell when the code of a user's forward model changes
     start = time.perf_counter()
-    rows = job.work(job.source.study(), **job.options, device=device, slurm=slurm)
+    rows = trial.work(
+        trial.source.study(), **trial.options, device=device, slurm=slurm, checkpoint=checkpoint
+    )
     seconds = time.perf_counter() - start
-    hardware = f"Slurm, {slurm}" if slurm else _hardware(device)
-    rows.attrs = {"command": command, "hardware": hardware, "seconds": seconds}
-    rows.attrs["versions"] = ", ".join(map(" ".join, Provenance.of().versions.items()))
-    with replacing(path) as scratch:
-        rows.to_parquet(scratch)
-    return seconds
+    return Outcome(rows, f"Slurm, {slurm}" if slurm else _hardware(device), seconds)
 
 
 def _hardware(device: str | None) -> str:
@@ -85,22 +86,35 @@ def _hardware(device: str | None) -> str:
         return f"{runtime.describe_device()} on {model[1] if model else platform.machine()}"
 
 
-def write_tables(jobs: Sequence[Job], tabulate: Callable[[pd.DataFrame], Tables], out: Path) -> Path:
-    """Write NAME.csv for each table, and for the first NAME.json, which says what made them."""
-    parts = [pd.read_parquet(saved(out, job)) for job in jobs]
-    made = pd.DataFrame([part.attrs for part in parts])
-    record = {name: sorted(set(made[name])) for name in ("command", "hardware", "versions")}
+def file_names(tables: Sequence[str]) -> list[str]:
+    """A CSV file for each table, and last a JSON file that says what made them."""
+    return [*(f"{name}.csv" for name in tables), f"{tables[0]}.json"]
+
+
+def write_tables(
+    done: Sequence[tuple[Trial, Outcome]],
+    tabulate: Callable[[pd.DataFrame], Tables],
+    destination: Destination,
+    call: dict[str, Any],
+) -> Path:
+    """Write one experiment's files, and return the first. `call` describes the command, for the JSON file."""
     about = {
-        "simulated": not jobs[0].source.files,
-        "jobs": len(jobs),
-        "seconds": round(made["seconds"].sum()),
+        "simulated": not done[0][0].source.files,
+        "trials": len(done),
+        "seconds": round(sum(outcome.seconds for _, outcome in done)),
+        **call,
+        "hardware": sorted({outcome.hardware for _, outcome in done}),
+        "versions": [", ".join(map(" ".join, Provenance.of().versions.items()))],
     }
-    labelled = [part.assign(**job.labels) for part, job in zip(parts, jobs, strict=True)]
-    tables = tabulate(pd.concat(labelled, ignore_index=True))
-    for name, table in tables.items():
-        rounded = table.select_dtypes(float).map(lambda value: float(f"{value:.6g}"))
-        write_table(table.assign(**rounded), out / f"{name}.csv")
-    first = out / f"{next(iter(tables))}.csv"
-    with replacing(first.with_suffix(".json")) as scratch:
-        scratch.write_text(json.dumps(about | record, indent=2) + "\n")
-    return first
+    tables = tabulate(
+        pd.concat([each.rows.assign(**trial.labels) for trial, each in done], ignore_index=True)
+    )
+    writers = [partial(write_table, _rounded(table)) for table in tables.values()]
+    writers.append(partial(Path.write_text, data=json.dumps(about, indent=2) + "\n"))
+    names = file_names(list(tables))
+    destination.write(dict(zip(names, writers, strict=True)))
+    return destination.folder / names[0]
+
+
+def _rounded(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(**table.select_dtypes(float).map(lambda value: float(f"{value:.6g}")))

@@ -1,4 +1,4 @@
-"""From the jobs' rows to small tables of scores. These hold no run's conditions."""
+"""From the trials' rows to small tables of scores. These hold no run's conditions."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any

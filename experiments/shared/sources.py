@@ -1,4 +1,4 @@
-"""Where a job's study comes from: a recipe that is cheap to send to a worker."""
+"""Where a trial's study comes from: a description that is cheap to send to a worker."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 import jaxbass
-from jaxbass.report import Provenance
 
 CONDITIONS = ["feed", *(f"x{number}" for number in range(1, 10))]
 
@@ -46,18 +45,7 @@ class Source:
         return study.subset(list(shuffled[count * number :][:count]))
 
     @cached_property
-    def _files(self) -> tuple[int, list[str]]:
-        study = self.study()
-        return len(study.design), list(Provenance.of(study.sources).inputs.values())
-
-    @property
     def runs(self) -> int:
         if self.part:
             return self.part[0]
-        return self._files[0] if self.files else self.knobs["runs"]
-
-    @property
-    def identity(self) -> list[Any]:
-        """Files count by their contents, so that finished jobs can be carried to another machine."""
-        reading = {name: value for name, value in self.reading.items() if name != "design"}
-        return [self._files[1] if self.files else self.knobs, reading, self.part]
+        return len(self.study().design) if self.files else self.knobs["runs"]

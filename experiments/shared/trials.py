@@ -1,7 +1,5 @@
-"""An experiment is a list of jobs, each one call of `jaxbass.evaluate` on one study."""
+"""An experiment is a list of trials, each of which cross-validates one method on one study."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +13,7 @@ from experiments.shared.sources import Source
 FOLDS = 10
 _SHORT_CHAINS = {"iterations": 300, "chains": 1}
 _QUICK = {"joint": _SHORT_CHAINS, "product": _SHORT_CHAINS, "particle": _SHORT_CHAINS | {"steps": 40}}
-# Rough seconds to train a fold and to calibrate a run. They only decide which jobs start first.
+# Rough seconds to train a fold and to calibrate a run. They only decide which trials start first.
 _SECONDS = {"joint": (0.3, 0.3), "particle": (1, 0.45), "product": (1, 0.3), "ridge": (0.1, 0.01)}
 _OTHER_SECONDS = (0.5, 0.15)
 
@@ -26,7 +24,7 @@ def details(study: "jaxbass.Study", **options: Any) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class Job:
+class Trial:
     """`work(study, **options)`, whose rows then get `labels` as further columns."""
 
     source: Source
@@ -35,11 +33,10 @@ class Job:
     work: Callable[..., pd.DataFrame]
 
     @property
-    def key(self) -> str:
-        """The same for the same work, so that experiments share it and a second call skips it."""
-        given = {name: value for name, value in self.options.items() if value is not None}
-        parts = [jaxbass.__version__, self.work.__name__, self.source.identity, given]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:16]
+    def work_text(self) -> str:
+        """The same for trials that differ only in their labels, so that experiments share one run of it."""
+        given = {name: value for name, value in sorted(self.options.items()) if value is not None}
+        return repr([self.work, self.source, given])
 
     @property
     def seconds(self) -> float:
@@ -56,7 +53,7 @@ class Setting:
     """What the command line asked for.
 
     Attributes:
-        sources: the study for each seed. The simulator makes a new world for each.
+        sources: the study for each seed. The simulator draws new true surfaces for each.
         feed: the categorical condition that plays the part of the paper's feed, if any.
         size: the feature that measures a particle's size, if any.
         studies: the folder of the public studies, if given.
@@ -69,7 +66,7 @@ class Setting:
     studies: Path | None
     quick: bool
 
-    def job(
+    def trial(
         self,
         seed: int,
         source: Source,
@@ -77,9 +74,9 @@ class Setting:
         method: str = "joint",
         work: Callable[..., pd.DataFrame] = details,
         **options: Any,
-    ) -> Job:
+    ) -> Trial:
         """`options` are those of `jaxbass.evaluate`; by default there are ten folds."""
         options = {"method": method, "seed": seed, "known": self.known, "folds": FOLDS} | options
         if self.quick:
             options = {"particles": 40} | options | {"folds": 2} | _QUICK.get(method, {})
-        return Job(source, {"seed": seed} | labels, options, work)
+        return Trial(source, {"seed": seed} | labels, options, work)
