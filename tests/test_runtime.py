@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import zlib
@@ -44,9 +45,10 @@ def test_the_cpu_works_beside_a_busy_gpu():
     assert python(BUSY_GPU + code + "\nassert not jax.config.jax_platforms") == "GPU touched\n6\n"
 
 
-def test_a_command_on_the_cpu_leaves_the_gpu_alone(tmp_path):
-    code = "from jaxbass.cli import steps\nsteps.start_device('cpu')"
-    assert python(BUSY_GPU + code, XDG_CACHE_HOME=str(tmp_path)).startswith("Device: CPU")
+def test_a_command_on_the_cpu_leaves_the_gpu_alone_and_keeps_what_it_compiles(tmp_path):
+    code = "from jaxbass.cli import steps\nsteps.start_device('cpu')\njax.numpy.arange(4).sum()"
+    assert re.fullmatch(r"Device: CPU.*\n", python(BUSY_GPU + code, XDG_CACHE_HOME=str(tmp_path)))
+    assert any(tmp_path.glob("jaxbass/*-cache"))
 
 
 def test_a_truncated_cache_entry_is_compiled_and_written_again(tmp_path):

@@ -1,7 +1,6 @@
 import pytest
 from click.testing import CliRunner
 
-from jaxbass import runtime
 from jaxbass.cli import main
 
 
@@ -9,8 +8,6 @@ from jaxbass.cli import main
 def jaxbass_command(tmp_path, monkeypatch):
     """Run a command in this process, in an empty folder. A traceback fails the test."""
     monkeypatch.chdir(tmp_path)
-    # The cache is a setting of the whole process, which other tests share.
-    monkeypatch.setattr(runtime, "enable_compilation_cache", lambda: None)
 
     def run(line, succeeds=True):
         result = CliRunner().invoke(main, line, catch_exceptions=False)
