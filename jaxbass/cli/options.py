@@ -26,6 +26,22 @@ def list_option(name: str, help: str, metavar: str = "NAMES", **settings: Any) -
     return click.option(name, multiple=True, callback=_split, metavar=metavar, help=help, **settings)
 
 
+def _repeated_option(name: str, help: str, metavar: str) -> Decorator:
+    """A list that is given only by repeating the option, since its items often hold commas."""
+    return click.option(
+        name,
+        multiple=True,
+        callback=lambda ctx, option, texts: list(texts) or None,
+        metavar=metavar,
+        help=help,
+    )
+
+
+sheet_option = _repeated_option(
+    "--sheet", "The sheet to read in workbooks; repeat it if they differ.", "NAME"
+)
+
+
 def out_option(metavar: str, help: str, **settings: Any) -> Decorator:
     def path(text: str | Path) -> Path:
         if not text:  # an unset shell variable must not mean the current folder
@@ -55,6 +71,7 @@ def study_options(required: bool = True) -> Decorator:
         click.option(
             "--design", metavar="FILE", help="A sheet with a row a run; STUDY is then its particles."
         ),
+        sheet_option,
         click.option("--run", default="run", show_default=True, metavar="NAME", help="The runs' column."),
         list_option("--features", "The measured columns to use.  [default: numbers that vary within runs]"),
         list_option("--categorical", "Conditions whose numbers are only labels."),
@@ -118,12 +135,8 @@ slurm_options = _together(
     click.option("--cpus", type=COUNT, metavar="N", help="Cores for each Slurm job."),
     click.option("--memory", type=COUNT, metavar="GB", help="Memory for each Slurm job."),
     click.option("--account", metavar="NAME", help="The Slurm account to charge."),
-    click.option(
-        "--sbatch",
-        multiple=True,
-        callback=lambda ctx, option, texts: list(texts) or None,
-        metavar="NAME[=VALUE]",
-        help="Any other option of sbatch, such as qos=high or gres=gpu:a100:1. Repeat it for each.",
+    _repeated_option(
+        "--sbatch", "Any other option of sbatch, as qos=high; repeat it for each.", "NAME[=VALUE]"
     ),
 )
 
@@ -133,6 +146,6 @@ def taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: options[name] for name in names if options[name] is not None}
 
 
-STUDY = ("design", "run", "conditions", "features", "categorical", "curves", "outlines")
+STUDY = ("design", "sheet", "run", "conditions", "features", "categorical", "curves", "outlines")
 TRAINING = ("components", "iterations", "chains", "size", "forward")
 SLURM = ("partition", "gpus", "time", "jobs", "cpus", "memory", "account", "sbatch")

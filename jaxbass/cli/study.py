@@ -58,11 +58,14 @@ def inspect(**options: Any) -> None:
 def _columns(options: dict[str, Any]) -> str:
     from jaxbass.basics.names import counted, listing
     from jaxbass.io.locate import list_files
+    from jaxbass.io.reading import check_sheets, read_file
 
     files = list_files(options["study"], without=options["design"])
     lines = [f"The first of {len(files):,} files is shown."] if len(files) > 1 else []
-    for path in filter(None, [options["design"], files[0]]):
-        table = jaxbass.read_table(path)
+    sheets = options["sheet"] or []
+    tables = {path: read_file(path, (), sheets) for path in filter(None, [options["design"], files[0]])}
+    check_sheets(tables.values(), sheets, listing(tables))
+    for path, table in tables.items():
         numbers = table.select_dtypes("number").columns
         lines += [
             f"{path}: {counted(len(table), 'row')}",

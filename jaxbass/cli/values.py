@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import pandas as pd
 import scipy  # its submodules load on first use, and stats takes half a second
 
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names
+from jaxbass.io.cells import as_quantity
 
 # Each family's parameters, and the distribution that they give, or False where they give none.
 _DISTRIBUTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
@@ -28,7 +30,9 @@ _DISTRIBUTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
 def known_values(items: list[str] | None, model: Any) -> dict[str, Any]:
     """`model` is a study or an emulator: anything with conditions, categorical and features."""
     return {
-        name: text if name in model.categorical else _numbers(text, "NUMBER", f"--known {name}=")[0]
+        name: text
+        if name in model.categorical
+        else _numbers(text, "NUMBER", f"--known {name}=", _unit(model, name))[0]
         for name, text in _pairs(items or [], model.conditions, "condition", "--known").items()
     }
 
@@ -41,7 +45,10 @@ def calibration_arguments(options: dict[str, Any], model: Any) -> dict[str, Any]
 
 def _bounds(items: list[str], model: Any) -> dict[str, tuple[float, ...]]:
     pairs = _pairs(items, model.conditions, "condition", "--bounds")
-    return {name: _numbers(text, "LOW:HIGH", f"--bounds {name}=") for name, text in pairs.items()}
+    return {
+        name: _numbers(text, "LOW:HIGH", f"--bounds {name}=", _unit(model, name))
+        for name, text in pairs.items()
+    }
 
 
 def _error(items: list[str], model: Any) -> float | dict[str, float]:
@@ -109,12 +116,16 @@ def _pair(item: str, names: Names, what: str, option: str) -> tuple[str, str]:
     return names.match(item[:sign], what), item[sign + 1 :].strip()
 
 
-def _numbers(text: str, form: str, prefix: str) -> tuple[float, ...]:
-    """As many finite numbers as `form` has parts."""
-    try:
-        numbers = tuple(map(float, text.split(":")))
-    except ValueError:
-        numbers = ()
-    if len(numbers) != form.count(":") + 1 or not all(map(math.isfinite, numbers)):
-        raise InputError(f"Cannot read {prefix}{text}: write it as {prefix}{form}, in plain numbers.")
-    return numbers
+def _unit(model: Any, name: str) -> str:
+    return getattr(model, "units", {}).get(name, "")
+
+
+def _numbers(text: str, form: str, prefix: str, unit: str = "") -> tuple[float, ...]:
+    """As many numbers as `form` has parts, each read as a table's cell is. A unit must be the study's own."""
+    found = [as_quantity(pd.Series([part]), unit) for part in text.split(":")]
+    exact = [each.values[0] for each in found if not len(each.censored) and each.unit in ("", unit)]
+    if not len(exact) == len(found) == form.count(":") + 1 or not all(map(math.isfinite, exact)):
+        raise InputError(
+            f"Cannot read {prefix}{text}: write it as {prefix}{form}, in plain numbers in the study's units."
+        )
+    return tuple(map(float, exact))

@@ -45,6 +45,16 @@ def test_inspect_lists_the_columns_or_describes_the_study(run):
     assert "24 runs, 480 particles (20 a run), 2 conditions" in account
 
 
+def test_sheet_chooses_among_a_workbooks_tables(run):
+    table = pd.read_csv("study.csv")[["run", "x1", "area"]]
+    with pd.ExcelWriter("book.xlsx") as book:
+        table.to_excel(book, sheet_name="Pilot", index=False)
+        table[:200].to_excel(book, sheet_name="Main, final", index=False)
+    assert "200 rows" in run("inspect book.xlsx --sheet 'main, final'").stdout
+    assert "24 runs" in run("inspect book.xlsx --sheet Pilot --conditions x1").stdout
+    assert "none is called 'Pilt'" in run("inspect book.xlsx --sheet Pilt", succeeds=False).stderr
+
+
 def test_evaluate_gives_what_python_gives(run):
     said = run(f"{RIDGE} --features area,solidity --level 0.8 --seed 5 --particles 10 --out out")
     assert "Device: " in said.stdout

@@ -13,7 +13,10 @@ from jaxbass.cli.options import list_option
 from jaxbass.cli.values import calibration_arguments, known_values
 
 MODEL = SimpleNamespace(
-    conditions=["x1", "=1+1", "a=b", "feed"], categorical=["feed"], features=["area", "a/b"]
+    conditions=["x1", "=1+1", "a=b", "feed"],
+    categorical=["feed"],
+    features=["area", "a/b"],
+    units={"x1": "°C"},
 )
 
 
@@ -45,6 +48,12 @@ def test_known_values_take_their_conditions_type():
     assert given == {"x1": -2000.0, "=1+1": 2.0, "a=b": 3.0, "feed": "007=x"}
 
 
+@pytest.mark.parametrize("text", ["−1.2", "(1.2)", "1.2-", "-1.2 °C"])
+def test_numbers_are_read_as_they_are_in_a_table(text):
+    assert known_values([f"x1={text}"], MODEL) == {"x1": -1.2}
+    assert arguments(bounds=[f"x1={text}:0"]) == {"bounds": {"x1": (-1.2, 0)}}
+
+
 def test_bounds_errors_and_level_probabilities():
     assert arguments() == {}
     assert arguments(bounds=["x1=-1:2.5"], error=["0.5"]) == {"bounds": {"x1": (-1, 2.5)}, "error": 0.5}
@@ -72,6 +81,10 @@ def test_a_prior_has_the_moments_that_its_text_implies(text, mean, sd):
     [
         ({"bounds": ["x1=0"]}, "x1=LOW:HIGH"),
         ({"bounds": ["x1=0:nan"]}, "plain numbers"),
+        ({"bounds": ["x1=0:40 °F"]}, "the study's units"),
+        ({"bounds": ["x1=0:5%"]}, "the study's units"),
+        ({"bounds": ["x1=0:<7"]}, "plain numbers"),
+        ({"bounds": ["x1=0:1:<7"]}, "plain numbers"),
         ({"bounds": ["x1=0:1", "5"]}, "decimals take a point"),
         ({"bounds": ["x1=0:1", "X1=0:2"]}, "twice"),
         ({"bounds": ["x11=0:1"]}, "Did you mean 'x1'"),
