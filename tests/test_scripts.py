@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -23,6 +24,19 @@ def test_every_dependency_is_pinned_to_a_version_that_it_allows():
         versions = [version for name, version in pins if name == canonicalize_name(needed.name)]
         assert versions or needed.name == "jaxbass", f"{needed} is not pinned: run scripts/lock"
         assert all(version in needed.specifier for version in versions), f"{needed}: run scripts/lock"
+
+
+def test_floors_installs_the_lowest_versions_once_and_passes_options_to_pytest(tmp_path):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    (tmp_path / ".venv-floors/bin").mkdir(parents=True)
+    (tmp_path / "pyproject.toml").touch()
+    for name in ("uv", ".venv-floors/bin/python"):
+        (tmp_path / name).write_text('#!/bin/sh\necho "$*" >>calls\n')
+        (tmp_path / name).chmod(0o755)
+    for _ in range(2):
+        subprocess.run([tmp_path / "scripts/floors", "-k", "io"], env=os.environ | {"UV": "./uv"}, check=True)
+    calls = (tmp_path / "calls").read_text()
+    assert (calls.count("--resolution lowest-direct"), calls.count("-m pytest -k io")) == (1, 2)
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ def tidy(name: object) -> str:
 
 
 def folded(name: object) -> str:
-    """What all spellings of one name have in common."""
+    """A name in the form by which it is compared: tidy, in lower case, and in normalised Unicode."""
     plain = unicodedata.normalize("NFKC", tidy(name)).casefold()
     return re.sub(r"^(-?[0-9]+)\.0$", r"\1", plain)
 

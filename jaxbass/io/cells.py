@@ -13,10 +13,11 @@ from jaxbass.basics.limits import enforce_shape
 from jaxbass.basics.names import folded, listing, natural_order, tidy
 from jaxbass.io.values import times
 from jaxbass.io.values.numerals import MISSING, decimal_mark
-from jaxbass.io.values.quantities import Quantity, parse_quantity
+from jaxbass.io.values.quantities import Quantity, parse_quantity, two_readings
 
 # Labels in which letter case carries meaning: formulas (Co, CO), genotypes (Aa, AA) and single letters.
 _SYMBOL = re.compile("([A-Z][a-z]?|[^A-Za-z])+|[a-z][A-Z]?")
+_IN_MINUTES = re.compile(r"(?i)(?<![a-z])(min(ute)?s?|m?m:ss)(?![a-z])")  # in a column's name
 
 
 def with_tidy_names(table: pd.DataFrame, where: str) -> pd.DataFrame:
@@ -42,34 +43,38 @@ def as_quantity(column: pd.Series, expected: str = "") -> Quantity:
         hours = pd.to_timedelta(column) / pd.Timedelta(hours=1)
         quantity = Quantity(hours.to_numpy(float, na_value=np.nan), times.HOURS)
     else:
-        quantity = _from_text(column.astype("string"), expected)
-    unusable = np.isinf(quantity.values)
-    unusable[quantity.doubtful] = True
+        named_unit = times.MINUTES if _IN_MINUTES.search(str(column.name)) else ""
+        quantity = _from_text(column.astype("string"), expected or named_unit)
+    infinite = np.isinf(quantity.values)
     return (
-        replace(quantity, values=np.where(unusable, np.nan, quantity.values)) if unusable.any() else quantity
+        replace(quantity, values=np.where(infinite, np.nan, quantity.values)) if infinite.any() else quantity
     )
 
 
 def _from_text(column: pd.Series, expected: str) -> Quantity:
     cells = pa.table({"cells": column})[0].cast(pa.string())
     quantity = parse_quantity(cells, lambda: decimal_mark([cells], ","))
-    if quantity.holds_numbers:
+    if len(quantity.doubtful):
+        cell = column.iloc[quantity.doubtful[0]].strip()
+        return replace(
+            quantity, fault=f"has {cell!r}, which {two_readings(cell)}. Write it as a plain number."
+        )
+    # The first distinct cells settle most columns of text, so that a long one is not searched for dates.
+    if quantity.holds_numbers or _as_times(pd.Series(column.unique()[:100]), expected) is None:
         return quantity
+    return _as_times(column, expected) or quantity
+
+
+def _as_times(column: pd.Series, expected: str) -> Quantity | None:
     codes, distinct = pd.factorize(column)
-    # The first cells settle most columns of text, so that a long one is not searched for dates.
-    for count in (100, len(distinct)):
-        texts = {place: tidy(cell) for place, cell in enumerate(distinct[:count])}
-        texts = {place: text for place, text in texts.items() if text.lower() not in MISSING}
-        try:
-            found = times.read_times(list(texts.values()), expected)
-        except InputError as error:
-            if count < len(distinct):
-                continue  # a later date may show the order of day and month
-            return replace(quantity, unit=times.DAYS, fault=str(error))
-        if found is None:
-            return quantity
-    values = np.full(len(distinct) + 1, np.nan)
-    assert found is not None
+    texts = {place: text for place, text in enumerate(map(tidy, distinct)) if text.lower() not in MISSING}
+    values = np.full(len(distinct) + 1, np.nan)  # the last is for blanks, whose code is -1
+    try:
+        found = times.read_times(list(texts.values()), expected)
+    except InputError as error:
+        return Quantity(values[codes], times.DAYS, fault=str(error))
+    if found is None:
+        return None
     values[list(texts)] = found[0]
     return Quantity(values[codes], found[1])
 

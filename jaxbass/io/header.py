@@ -52,6 +52,7 @@ def find_header(table: RawTable) -> tuple[Header, RawTable]:
 
 
 def _header_row(rows: list[Row], numeric: list[bool]) -> int | None:
+    """The row with the most names above the first full row of data. `numeric` flags rows with a number."""
     filled = [sum(map(bool, row)) for row in rows]
     if not any(numeric):
         return filled.index(max(filled))
@@ -74,7 +75,7 @@ def _header_row(rows: list[Row], numeric: list[bool]) -> int | None:
 
 
 def _names_with_numbers(row: Row, data: list[Row]) -> bool:
-    """Whether a row with numbers is a header all the same, as one with wavelengths is."""
+    """Whether a row is a header although it has numbers, as a row of wavelengths does."""
     words = [place for place, cell in enumerate(row) if folded(cell) not in MISSING and not is_number(cell)]
     if data and any(all(is_number(below[place]) for below in data[:5]) for place in words):
         return True

@@ -24,7 +24,7 @@ from jaxbass.io.locate import PathLike
 from jaxbass.io.raw_table import RawTable, text_cells
 from jaxbass.io.rows import data_rows, without_empty_rows
 from jaxbass.io.values.numerals import PADDED, UNSAVED_FORMULA, Mark, decimal_mark, holds, is_missing
-from jaxbass.io.values.quantities import parse_quantity
+from jaxbass.io.values.quantities import parse_quantity, two_readings
 from jaxbass.io.workbooks.sheets import SIGNATURES, workbook_cells
 from jaxbass.io.writing import FORMULA
 
@@ -158,6 +158,7 @@ def _typed_table(header: Header, below: RawTable, text: set[str], file: str) -> 
     columns: dict[str, np.ndarray | pd.Series] = {}
     places: dict[str, int] = {}
     units: dict[str, str] = {}
+    constants: dict[str, str] = {}
     for place, (name, cells) in enumerate(zip(header.names, body.cells.columns, strict=True)):
         if not name and cells.null_count == len(cells):
             continue
@@ -171,9 +172,13 @@ def _typed_table(header: Header, below: RawTable, text: set[str], file: str) -> 
         columns[name], unit = (
             (_words(cells), "") if folded(name) in text else _typed(name, cells, body.lines, mark, notes)
         )
+        if unit and len(distinct := pc.unique(cells).drop_null()) == 1:
+            constants[name] = distinct[0].as_py().strip()
         units[name] = unit or re.sub(r"^[(\[](.*)[)\]]$", r"\1", header.units[place])
     table = pd.DataFrame(columns, copy=len(columns) > 50)  # pandas wants only a wide table in one block
     table.attrs["notes"] = [f"{file}: {note}" for note in notes]
+    if constants:
+        table.attrs["constants"] = constants  # as typed, for `concatenated`
     table.attrs["units"] = {name: unit for name, unit in units.items() if unit.strip("-:1")}
     return table
 
@@ -197,9 +202,8 @@ def _typed(
     if len(quantity.doubtful):
         cell = cells[int(quantity.doubtful[0])].as_py().strip()
         raise InputError(
-            f"{cell!r} on line {lines[quantity.doubtful[0]]:,}, column {name!r}, could be "
-            f"{cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}. Save the file with one kind of decimal "
-            "mark and no thousands separators."
+            f"{cell!r} on line {lines[quantity.doubtful[0]]:,}, column {name!r}, {two_readings(cell)}. "
+            "Save the file with one kind of decimal mark and no thousands separators."
         )
     notes += quantity.limit_notes(name)
     if len(wordy) > 1 and (np.diff(wordy) == 1).mean() > 0.5:  # a stretch of 'control' among doses, say

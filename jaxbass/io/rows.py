@@ -58,7 +58,7 @@ def data_rows(header: Header, body: RawTable) -> tuple[RawTable, list[str]]:
 
 
 def _repeated_headers(body: RawTable, heading: RawTable) -> np.ndarray:
-    """Files joined end to end repeat their header. Any other header starts another table."""
+    """Rows that repeat the header, as in files joined end to end. A different header is refused."""
     found = np.zeros(len(body), dtype=bool)
     first = body[:1].rows()[0]
     numeric = [place for place, cell in enumerate(first) if is_number(cell)]
@@ -83,7 +83,7 @@ def _repeated_headers(body: RawTable, heading: RawTable) -> np.ndarray:
 
 
 def _summaries(body: RawTable) -> np.ndarray:
-    """Rows labelled Mean, SD and so on. A run may be called Max, so a mean or a total must be among them."""
+    """Rows labelled Mean, SD and so on. One must be a mean or a total, since a run may be called Max."""
     filled = [column for column in body.cells.columns if column.null_count < len(body)]
     for column in (column for column in filled[:LABEL_COLUMNS] if column.type == pa.string()):
         distinct = pc.drop_null(pc.unique(column))
@@ -100,7 +100,7 @@ def _summaries(body: RawTable) -> np.ndarray:
 
 
 def _foot_of_labels(column: pa.ChunkedArray, labelled: np.ndarray) -> np.ndarray:
-    """Among other words, the labels count only as a block at the foot, in which nothing repeats."""
+    """In a column of other words, Mean and SD mark summary rows only in a block that ends the table."""
     start = int(labelled.argmax())
     foot = pc.drop_null(column[start : start + _FOOT_ROWS]).to_pylist()
     at_foot = (

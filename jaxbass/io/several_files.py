@@ -35,6 +35,7 @@ def read_tables(files: list[Path], text: Iterable[str] = (), sheets: Sequence[st
 
 def concatenated(tables: Tables) -> pd.DataFrame:
     """The tables one under another, with columns matched by name, and their notes and units."""
+    tables = _with_constants_as_typed(tables) if len(tables) > 1 else tables
     units = _common_units(tables)
     notes = [note for table in tables.values() for note in table.attrs.get("notes", [])]
     if notes[_MOST_NOTES + 1 :]:
@@ -57,6 +58,33 @@ def concatenated(tables: Tables) -> pd.DataFrame:
         "units": {name: units[folded(name)] for name in columns if folded(name) in units},
     }
     return whole
+
+
+def _with_constants_as_typed(tables: Tables) -> Tables:
+    """Put back the text of columns that have one value in each file, such as 40 °C or 1d.
+
+    Only the values of all the files together show whether these are numbers with a unit, or labels.
+    """
+    if not any("constants" in table.attrs for table in tables.values()):
+        return tables
+    measured = {
+        folded(name)
+        for table in tables.values()
+        for name, column in table.select_dtypes("number").items()
+        if name not in table.attrs.get("constants", {}) and column.nunique() > 1
+    }
+    restored = {}
+    for file, table in tables.items():
+        constants = table.attrs.get("constants", {})
+        typed = {
+            name: cell for name, cell in constants.items() if name in table and folded(name) not in measured
+        }
+        restored[file] = table.assign(
+            **{name: table[name].notna().map({True: cell}) for name, cell in typed.items()}
+        )
+        units = {name: unit for name, unit in table.attrs["units"].items() if name not in typed}
+        restored[file].attrs = {**table.attrs, "units": units}
+    return restored
 
 
 def _aligned(tables: Tables) -> Tables:

@@ -40,6 +40,7 @@ def read_study(
             the name of the file or of a folder above it. Every run and every file must find a match.
         sheet: the sheet to read in workbooks that hold several tables. It applies to each workbook that has a
             sheet of that name, be it the design or a particle file. Give a list if they need different names.
+            If one workbook is both `source` and `design`, the design's sheet comes first in the list.
         run, conditions, features, categorical, curves, outlines: as for `Study`.
 
     Returns:
@@ -61,9 +62,12 @@ def read_study(
     as_typed, sheets = [run, *as_list(categorical)], as_list(sheet)
     if design_file:
         design = read_file(design_file, as_typed, sheets, needed=[run, *as_list(conditions)])
-    files = list_files(source, without=design_file)
-    sources = [design_file, *files] if design_file else files
-    tables = read_tables(files, as_typed, sheets)
+    one_workbook = (
+        len(sheets) > 1 and design_file and all(map(design_file.expanduser().samefile, list_files(source)))
+    )
+    files = list_files(source, without=None if one_workbook else design_file)
+    sources = [design_file, *files] if design_file and not one_workbook else files
+    tables = read_tables(files, as_typed, sheets[1:] if one_workbook else sheets)
     designs = [design] if isinstance(design, pd.DataFrame) else []
     check_sheets([*designs, *tables.values()], sheets, listing(sources, 2))
     if isinstance(design, pd.DataFrame):
@@ -123,7 +127,9 @@ def _joined(tables: Tables, sheet: pd.DataFrame, run: str, conditions: list[str]
         _refuse_disagreement(where, rows[column], rows[name], table[twin])
     joined = pd.concat([rows, table.drop(columns=[column, *shared.values()])], axis=1)
     joined.attrs["notes"] = sheet.attrs.get("notes", []) + table.attrs["notes"]
-    joined.attrs["units"] = table.attrs["units"] | sheet.attrs.get("units", {})
+    joined.attrs["units"] = table.attrs["units"] | {
+        name: unit for name, unit in sheet.attrs.get("units", {}).items() if name in design
+    }
     return joined
 
 

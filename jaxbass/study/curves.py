@@ -13,15 +13,19 @@ CURVE_COMPONENTS = 4
 
 
 class CurveReduction(NamedTuple):
-    """Scalars pass through, a curve becomes principal components, and an outline its Fourier amplitudes."""
+    """Turns particles [particle, feature] into [particle, reduced feature].
 
-    names: list[str]
-    scalars: np.ndarray  # columns
-    curves: list[tuple[np.ndarray, np.ndarray]]  # columns, and axes [point, component]
-    outlines: list[np.ndarray]  # columns
+    Scalars pass through, a curve becomes its principal components, and an outline its Fourier amplitudes.
+    """
+
+    names: list[str]  # of the reduced features
+    scalars: np.ndarray  # the columns of the scalar features
+    curves: list[tuple[np.ndarray, np.ndarray]]  # each curve's columns, and its axes [point, component]
+    outlines: list[np.ndarray]  # each outline's columns
 
     @classmethod
     def fit(cls, study: Study) -> "CurveReduction":
+        """The reduction for a study's curves and outlines, with principal axes from its particles."""
         place = {name: column for column, name in enumerate(study.features)}
         curves, outlines, reduced = [], [], []
         for name, points in study.curves.items():

@@ -10,7 +10,7 @@ from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names, as_list, counted, folded, listing, natural_order
 from jaxbass.io.cells import as_quantity
 from jaxbass.io.values.quantities import Quantity
-from jaxbass.io.values.times import HOURS
+from jaxbass.io.values.times import HOURS, MINUTES
 from jaxbass.study.bookkeeping import bookkeeping, words
 from jaxbass.study.design import RunRows, differ
 
@@ -18,6 +18,7 @@ Curves = str | Sequence[str] | Mapping[str, Sequence[str]] | None
 Columns = dict[str, np.ndarray]
 
 _FEWEST_POINTS = 3
+_MOST_GAPS = 0.2  # past this share of particles, losing the column is taken to cost less than losing them
 
 
 def curve_columns(curves: Curves, columns: Sequence[str]) -> dict[str, list[str]]:
@@ -61,15 +62,21 @@ def default_features(
         if reason:
             left_out[name] = reason
         else:
-            quantities[name], kept[name] = quantity.checked(f"Column {name!r}"), values
+            quantities[name], kept[name] = quantity, values
     for name in _too_gappy(kept, runs):
         left_out[name] = f"no number in {np.isnan(kept.pop(name)).sum():,} of {runs.sizes.sum():,} rows"
+    # A column that is mostly blank, as one of remarks is, may hold anything.
+    for name, quantity in quantities.items():
+        if quantity.fault and (name in kept or table[name].notna().mean() > 1 - _MOST_GAPS):
+            quantity.checked(f"Column {name!r}")
     return {name: quantities[name] for name in kept}, left_out
 
 
 def _is_clock(column: pd.Series, quantity: Quantity) -> bool:
     """Whether the cells are dates, or times such as 14:30. A cell such as '3 hours' is a measurement."""
-    return quantity.is_time or (quantity.unit == HOURS and ":" in str(column.dropna().head().tolist()))
+    return quantity.is_date or (
+        quantity.unit in (HOURS, MINUTES) and ":" in str(column.dropna().head().tolist())
+    )
 
 
 def _uninformative(column: pd.Series, values: np.ndarray, runs: RunRows) -> str | None:
@@ -103,7 +110,7 @@ def _too_gappy(columns: Columns, runs: RunRows) -> list[str]:
     allowed = runs.count(measured) / 2
     for name in sorted(gaps, key=lambda name: gaps[name].sum()):
         missing = gaps[name] & measured
-        if missing.sum() > 0.2 * measured.sum() or (runs.count(lost | missing) > allowed).any():
+        if missing.sum() > _MOST_GAPS * measured.sum() or (runs.count(lost | missing) > allowed).any():
             gappy.append(name)
         else:
             lost |= missing

@@ -29,7 +29,7 @@ class RunNames:
 
 
 def _loosely(name: str) -> str:
-    """A spreadsheet turns 007 into 7, and a file's name often has _ for a space."""
+    """The name without leading zeros, which spreadsheets drop, and with spaces for a file name's _."""
     return re.sub("^0+(?=[0-9]+$)", "", stem(folded(name))).replace("_", " ")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from jaxbass import InputError, read_table
@@ -181,6 +181,10 @@ def test_parquet_keeps_a_named_index(tmp_path):
     ending=st.sampled_from(["\n", "\r\n", "\r"]),
 )
 def test_any_numbers_come_back_exactly(tmp_path_factory, rows, name, dialect, encoding, ending):
+    # A few Windows-1252 names, such as Å°, have the very bytes of another name in UTF-8.
+    assume(
+        encoding != "cp1252" or name.isascii() or "\ufffd" in name.encode(encoding).decode(errors="replace")
+    )
     table = pd.DataFrame([(0.5, 0.25), *rows], columns=["first", f"Area{name}"])
     path = tmp_path_factory.getbasetemp() / "any.csv"
     table.to_csv(

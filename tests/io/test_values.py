@@ -119,6 +119,23 @@ def test_a_doubtful_condition_is_refused_with_the_cause(study_of, cells, message
         study_of(c=cells)
 
 
+def test_a_number_that_could_be_two_is_refused_and_not_dropped(study_of):
+    with pytest.raises(InputError, match=r"'1,250'.* could be 1\.250 or 1250"):
+        study_of(f=["980", "1,250", "870", "640", "515", "420"])
+
+
+def test_a_name_tells_minutes_and_seconds_from_hours_and_minutes():
+    table = pd.DataFrame({"run": list("ABC"), "mix (min)": ["0:30", "1:15", "12:00"], "f": [1.5, 0.2, 4]})
+    study = Study(table, conditions=["mix (min)"])
+    assert (study.design["mix (min)"].tolist(), study.units) == ([0.5, 1.25, 12], {"mix (min)": "minutes"})
+
+
+def test_remarks_in_a_sparse_column_stop_nothing():
+    table = pd.DataFrame({"run": np.arange(30) // 10, "c": np.arange(30) // 10, "f": np.sqrt(np.arange(30))})
+    remarks = pd.Series({1: "3", 2: "5 mm", 11: "<LOD", 12: "7", 13: "9", 21: "1", 22: "2"})
+    assert Study(table.assign(remark=remarks), conditions=["c"]).features == ["f"]
+
+
 def test_mixed_units_may_be_labels_but_never_a_feature(study_of):
     cells = ["30 min", "45 min", "1 h"]
     assert study_of(c=cells, categorical=["c"]).design["c"].tolist() == cells

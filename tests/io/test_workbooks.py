@@ -164,6 +164,12 @@ def test_a_sheet_is_chosen_in_each_workbook_that_has_it(tmp_path):
     assert len(read_sample(two, FeatureGuide.of(study.particles, study.features), sheet="Raw")[0]) == 3
 
 
+def test_one_workbook_may_hold_both_the_design_and_the_particles(tmp_path):
+    book = save(tmp_path / "all.xlsx", Data=PARTICLES, Plan=DESIGN)
+    study = read_study(book, design=book, conditions=["heat"], sheet=["Plan", "Data"])
+    assert (study.design["heat"].tolist(), study.features) == (EXPECTED["heat"], ["size", "shade"])
+
+
 def test_a_stray_cell_far_away_is_refused_before_the_sheet_is_built(tmp_path):
     path = rewrite(
         save(tmp_path / "a.xlsx", Plan=DESIGN), ('r="5"', 'r="1000000"'), ('r="C5"', 'r="XFD1000000"')

@@ -156,9 +156,19 @@ def test_files_are_listed_once_and_in_order(tmp_path):
             list_files(source)
 
 
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [(["0", "5 mM", "10 mM"], [0, 5, 10]), (["1a", "1d", "2 red"], ["1a", "1d", "2 red"])],
+)
+def test_a_condition_in_each_runs_file_is_read_over_all_of_them(tmp_path, cells, values):
+    for run, cell in zip("ABC", cells, strict=True):
+        (tmp_path / f"{run}.csv").write_text(f"c,area\n{cell},1.5\n{cell},2.25\n")
+    assert read_study(tmp_path, conditions=["c"]).design["c"].tolist() == values
+
+
 def test_percentages_in_one_file_and_plain_numbers_in_another_are_refused(tmp_path):
     design = lay_out(tmp_path, "{run}.csv")
-    (tmp_path / "R02.csv").write_text("area,solidity\n5%,0.5\n")
+    (tmp_path / "R02.csv").write_text("area,solidity\n5%,0.5\n6%,0.4\n")
     with pytest.raises(InputError, match=r"'area' mixes units: it has % signs in \S*R02.csv"):
         read_study(tmp_path, design=design, conditions=CONDITIONS)
 

@@ -20,8 +20,8 @@ _PARTS = (
     r"(?P<gap> *)(?P<unit>[\pL°℃℉‰$€£¥/][\pL°%/^·*²³⁻¹.0-9\-]{0,15}(?: [\pL%]+)?)?$"
 )
 _BEYOND_A_LIMIT = (
-    rf"(?i)^({LIMIT_SIGN} *\pL|(bdl|b\.d\.l?\.?|bl?l[oq][dq]?|[lu]?lo[dq]|(below|above) .*"
-    r"|(over|under|out of) ?(range|flow))$)"
+    rf"(?i)^({LIMIT_SIGN} *\pL|(bdl|b\.d\.l?\.?|bl?l[oq][dq]?|[lu]?lo[dq]|"
+    r"(below|above) (the )?(detect|quant|limit|range|lo[dq]).*|(over|under|out of) ?(range|flow))$)"
 )
 
 
@@ -51,7 +51,7 @@ class Quantity:
         return bool(self.fault or np.count_nonzero(~np.isnan(self.values)) > len(self.censored))
 
     @property
-    def is_time(self) -> bool:
+    def is_date(self) -> bool:
         """Whether the cells are dates."""
         return times.origin(self.unit) is not None
 
@@ -74,7 +74,7 @@ class Quantity:
 
     def from_first_day(self) -> "Quantity":
         """Dates counted from the earliest of them, which makes small numbers. Anything else as it is."""
-        if not self.is_time or np.isnan(self.values).all():
+        if not self.is_date or np.isnan(self.values).all():
             return self
         return self.in_unit(times.unit_from(np.nanmin(self.in_unit(times.DAYS).values)))
 
@@ -86,6 +86,11 @@ class Quantity:
             f"{counted(len(self.censored), 'cell')} of column {name!r} marked < or > kept at the limit "
             f"(the first is {self.values[self.censored[0]]:g})."
         ]
+
+
+def two_readings(cell: str) -> str:
+    """'could be 1.250 or 1250', for a doubtful cell such as 1,250."""
+    return f"could be {cell.replace(',', '.')} or {re.sub('[.,]', '', cell)}"
 
 
 def parse_quantity(cells: pa.ChunkedArray, mark_elsewhere: Mark) -> Quantity:

@@ -10,7 +10,7 @@ from jaxbass.basics.errors import InputError
 DAYS_SINCE = "days since "
 EPOCH = pd.Timestamp("1970-01-01")
 DAYS = f"{DAYS_SINCE}{EPOCH:%Y-%m-%d}"
-HOURS = "hours"
+HOURS, MINUTES = "hours", "minutes"
 
 MONTH = (
     "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
@@ -36,7 +36,7 @@ _CLOCK = re.compile(
 def read_times(cells: list[str], expected: str = "") -> tuple[np.ndarray, str] | None:
     """Distinct cells as days or hours (NaN where a cell is neither) and that unit; None if most are neither.
 
-    `expected` is the unit that the caller knows the cells to have, if any.
+    `expected` is the unit that the cells are known to have, if any. Only it tells m:ss from h:mm.
     """
     dates = [bool(_PLAIN_DATE.fullmatch(cell) or _EITHER_ORDER.fullmatch(cell)) for cell in cells]
     if 2 * sum(dates) >= len(cells) > 0:
@@ -44,8 +44,11 @@ def read_times(cells: list[str], expected: str = "") -> tuple[np.ndarray, str] |
         return None if np.isnan(days).all() else (days, DAYS)
     clocks = [_CLOCK.fullmatch(cell) for cell in cells]
     found = [clock for clock in clocks if clock]
-    if 2 * len(found) >= len(cells) > 0 and (expected == HOURS or not _are_ratios(cells, found)):
-        return np.array([_hours(clock) if clock else np.nan for clock in clocks]), HOURS
+    if 2 * len(found) >= len(cells) > 0 and (expected in (HOURS, MINUTES) or not _are_ratios(cells, found)):
+        in_minutes = expected == MINUTES and not any(clock["seconds"] or clock["half"] for clock in found)
+        return np.array(
+            [_hours(clock) if clock else np.nan for clock in clocks]
+        ), MINUTES if in_minutes else HOURS
     return None
 
 

@@ -31,7 +31,9 @@ def workbook_cells(raw: bytes, wanted: Sequence[str]) -> tuple[RawTable, list[st
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw))
         pages = {title: _sheet_rows(book, title, archive, is_ods) for title in _candidates(book, wanted)}
-    except calamine.CalamineError as error:
+    except InputError:
+        raise
+    except (calamine.CalamineError, ValueError, RuntimeError) as error:  # zipfile raises the last
         raise InputError(f"it is damaged, protected by a password, or not a workbook ({error}).") from None
     filled = {title: rows for title, rows in pages.items() if rows}
     tables = {title: rows for title, rows in filled.items() if _holds_table(rows)} or filled
