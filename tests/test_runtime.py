@@ -45,10 +45,26 @@ def test_the_cpu_works_beside_a_busy_gpu():
     assert python(BUSY_GPU + code + "\nassert not jax.config.jax_platforms") == "GPU touched\n6\n"
 
 
-def test_a_command_on_the_cpu_leaves_the_gpu_alone_and_keeps_what_it_compiles(tmp_path):
-    code = "from jaxbass.cli import steps\nsteps.start_device('cpu')\njax.numpy.arange(4).sum()"
-    assert re.fullmatch(r"Device: CPU.*\n", python(BUSY_GPU + code, XDG_CACHE_HOME=str(tmp_path)))
-    assert any(tmp_path.glob("jaxbass/*-cache"))
+@pytest.mark.parametrize(
+    ("device", "said"),
+    [
+        ([], r"(?s)GPU touched\nJAX finds no GPU.*OUT_OF_MEMORY.*--device cpu.*"),
+        (["--device=cpu"], r"Device: CPU.*\n.*absent.*\n"),
+    ],
+)
+def test_a_command_names_a_busy_gpus_fault_or_leaves_it_alone(tmp_path, device, said):
+    code = f"""
+import click
+from jaxbass.cli import main
+
+try:
+    main(["calibrate", "absent", "absent", "--out", "out", *{device}], standalone_mode=False)
+except click.ClickException as error:
+    print(error.message)
+jax.jit(abs)(1)
+"""
+    assert re.fullmatch(said, python(BUSY_GPU + code, XDG_CACHE_HOME=str(tmp_path)))
+    assert any(tmp_path.glob("jaxbass/*-cache"))  # a command keeps what it compiles
 
 
 def test_a_truncated_cache_entry_is_compiled_and_written_again(tmp_path):

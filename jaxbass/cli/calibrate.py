@@ -32,6 +32,8 @@ def calibrate(
 
     MODEL is what train saved. SAMPLE is the particles of one run: a file, several files, a folder or a glob.
     """
+    steps.start_device(device)
+
     from jaxbass.basics.checks import check_level
     from jaxbass.basics.names import counted, listing
     from jaxbass.calibration.wording import posterior_answer
@@ -42,7 +44,6 @@ def calibrate(
     from jaxbass.report.results import calibration_files
 
     check_level(level)
-    steps.start_device(device)
     emulator, files = jaxbass.load(model), list_files(sample)
     if not isinstance(emulator, jaxbass.Emulator):
         raise InputError(

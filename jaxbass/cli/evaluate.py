@@ -44,9 +44,11 @@ def evaluate(out: Path, overwrite: bool, **options: Any) -> None:
     STUDY is a table with a row a particle or, with --design, a folder, a glob or several files. Finished
     folds are kept under --out, so the same command resumes after an interruption.
     """
+    from jaxbass import runtime
     from jaxbass.cli.values import calibration_arguments
 
     if slurm := taken(options, *SLURM):
+        runtime.start_cpu_alone()  # this process only waits, so it must not hold a login node's GPU
         click.echo("Device: chosen on Slurm's nodes")
     else:
         steps.start_device(options["device"])

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def start_device(device: str | None) -> None:
-    """Fail at once if the device is absent; otherwise name it."""
+    """Name the device, or fail if it cannot be used. Call it before importing blackjax, which starts JAX."""
     from jaxbass import runtime
 
     runtime.enable_compilation_cache()

@@ -30,6 +30,7 @@ from jaxbass.cli.options import (
 @running_options
 def simulate(out: Path, overwrite: bool, device: str | None, **options: Any) -> None:
     """Write a simulated study, at the scale of the paper's."""
+    from jaxbass import runtime
     from jaxbass.io.destinations import Destination
     from jaxbass.io.writing import write_table
 
@@ -39,6 +40,7 @@ def simulate(out: Path, overwrite: bool, device: str | None, **options: Any) -> 
         raise InputError(f"simulate writes CSV, not {out.suffix}; name the file .csv or .csv.gz.")
     destination = Destination(out.parent, out.name, "simulated study", overwrite=overwrite)
     destination.check([out.name])
+    runtime.start_cpu_alone()
     table = jaxbass.simulate(**taken(options, *options))
     destination.write({out.name: lambda path: write_table(table, path)})
     click.echo(f"Simulated {table['run'].nunique()} runs and {len(table):,} particles on the CPU: {out}")
