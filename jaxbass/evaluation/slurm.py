@@ -128,7 +128,7 @@ class Slurm:
 def _asks_for_gpus(options: Mapping[str, Any]) -> bool:
     """Whether any request, each of the form [TYPE:]COUNT or gpu[:TYPE][:COUNT], is for one GPU or more."""
     requests = [str(value) for name, value in options.items() if name.startswith("gpus")]
-    requests += [each for each in str(options.get("gres")).split(",") if each.split(":")[0] == "gpu"]
+    requests += [each for each in str(options.get("gres")).split(",") if re.match(r"(gres/)?gpu\b", each)]
     return any(request.split(":")[-1] != "0" for request in requests)
 
 
@@ -136,9 +136,11 @@ def _read_options(given: Any) -> dict[str, Any]:
     """The options in `Slurm.sbatch`, under the names that sbatch's manual gives them."""
     if isinstance(given, Mapping):
         pairs = list(given.items())
-    else:
+    elif given is None or isinstance(given, Sequence):
         parts = (str(text).partition("=") for text in as_list(given))
         pairs = [(name, value if sign else True) for name, sign, value in parts]
+    else:
+        raise InputError(f"Slurm's sbatch must be a dict such as {{'qos': 'high'}}, not {given!r}.")
     options = {}
     for typed, value in pairs:
         name = str(typed).strip().removeprefix("--").replace("_", "-")

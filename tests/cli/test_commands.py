@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import jax
 import pandas as pd
@@ -143,6 +144,13 @@ def test_a_users_file_stops_a_command_before_its_work_unless_it_may_overwrite(ru
     assert "--overwrite" in message
     assert files() == before
     assert "the work began" in run(f"{line} --overwrite", succeeds=False).stderr
+
+
+def test_sbatch_options_reach_the_library_whole(run, monkeypatch):
+    monkeypatch.setattr(jaxbass, "evaluate", evaluate := Mock(side_effect=jaxbass.InputError("enough")))
+    run(f"{RIDGE} --sbatch exclude=n1,n2 --sbatch exclusive --out out", succeeds=False)
+    options = jaxbass.Slurm.of(evaluate.call_args.kwargs["slurm"]).options
+    assert (options["exclude"], options["exclusive"]) == ("n1,n2", True)
 
 
 def test_simulate_replaces_its_own_file(run):

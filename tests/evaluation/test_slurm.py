@@ -18,6 +18,7 @@ def test_time_is_read_as_sbatch_reads_it(time, minutes):
         ({"memory": "16G"}, "memory must be a number of GB"),
         ({"gpu": 1}, "Did you mean 'gpus'"),
         ("gpu", "must be a dict"),
+        ({"sbatch": 5}, "sbatch must be a dict"),
         ({"sbatch": ["-q high"]}, "long name"),
         ({"sbatch": {"array": "0-9"}}, "--array cannot be set"),
         ({"sbatch": {"comment": "a\nb"}}, "one line of text"),
