@@ -51,7 +51,10 @@ def _model_of(study: "jaxbass.Study", feed: str, level: str, options: dict[str, 
     part = jaxbass.Study(
         table, study.run, conditions, study.features, categorical, study.curves, study.outlines
     )
-    return jaxbass.train(part, **{name: options.get(name) for name in ("seed", "iterations", "chains")})
+    training = {
+        name: options[name] for name in ("seed", "iterations", "chains", "forward") if name in options
+    }
+    return jaxbass.train(part, **training)
 
 
 def table_names(setting: Setting) -> list[str]:

@@ -45,7 +45,7 @@ def main(*names: str) -> None:
         "--studies", type=click.Path(exists=True, file_okay=False), help="The public studies' folder."
     )
     @cli.out_option("DIR", "[default: results; results/quick; results/STUDY]", required=False)
-    @click.option("--quick", is_flag=True, help="Tiny sizes and short chains, only to see that it runs.")
+    @click.option("--quick", is_flag=True, help="Tiny sizes and simple models, only to see that it runs.")
     @click.option("--seeds", type=cli.COUNT, metavar="N", help="[default: 3 on the simulator, otherwise 1]")
     @click.option(
         "--workers", type=cli.COUNT, default=1, metavar="N", help="Processes that share the trials."

@@ -78,5 +78,7 @@ class Setting:
         """`options` are those of `jaxbass.evaluate`; by default there are ten folds."""
         options = {"method": method, "seed": seed, "known": self.known, "folds": FOLDS} | options
         if self.quick:
-            options = {"particles": 40} | options | {"folds": 2} | _QUICK.get(method, {})
+            # A linear forward model spares compiling the spline sampler for each shape of study.
+            defaults = {"particles": 40, "forward": "linear" if method == "joint" else None}
+            options = defaults | options | {"folds": 2} | _QUICK.get(method, {})
         return Trial(source, {"seed": seed} | labels, options, work)
