@@ -60,7 +60,7 @@ class Slurm:
         if self.memory is not None and not (isinstance(self.memory, int | float) and self.memory > 0):
             raise InputError(f"Slurm's memory must be a number of GB, not {self.memory!r}.")
         if self.minutes < 1:
-            raise InputError(f"Slurm's time must be minutes or such as '1:30:00', not {self.time!r}.")
+            raise InputError(f"Slurm's time must be minutes or such as '1:30:00', not {self._time!r}.")
         for name, value in self.options.items():
             # Each option is a line of the job's script, where a second line would run as a command.
             if not (isinstance(value, str | Real) and str(value).isprintable()):
@@ -82,15 +82,20 @@ class Slurm:
         return cls(**{name: value for name, value in given.items() if value is not None})
 
     @property
+    def _time(self) -> int | str:
+        # submitit must know the real limit, or it takes a timeout for a preemption and queues the job again.
+        return _read_options(self.sbatch).get("time", self.time)
+
+    @property
     def minutes(self) -> int:
         """`time` read as sbatch reads it, rounded up; 0 if it cannot be read.
 
         >>> Slurm(time="1-12").minutes
         2160
         """
-        if not re.fullmatch(r"([0-9]+-)?[0-9]+(:[0-9]+){0,2}", str(self.time)):
+        if not re.fullmatch(r"([0-9]+-)?[0-9]+(:[0-9]+){0,2}", str(self._time)):
             return 0
-        days, _, clock = str(self.time).rpartition("-")
+        days, _, clock = str(self._time).rpartition("-")
         parts = [int(part) for part in clock.split(":")]
         units = (3600, 60, 1) if days or len(parts) == 3 else (60, 1)
         seconds = 86400 * int(days or 0) + sum(part * unit for part, unit in zip(parts, units, strict=False))

@@ -7,7 +7,7 @@ from jaxbass import InputError, Slurm
     ("time", "minutes"), [(45, 45), ("45", 45), ("2:30", 3), ("1:30:00", 90), ("1-2", 1560), ("1-0:30", 1470)]
 )
 def test_time_is_read_as_sbatch_reads_it(time, minutes):
-    assert Slurm(time=time).minutes == minutes
+    assert Slurm(time=time).minutes == Slurm(sbatch={"time": time}).minutes == minutes
 
 
 @pytest.mark.parametrize(
