@@ -111,7 +111,7 @@ def as_levels(column: pd.Series, what: str) -> tuple[np.ndarray, list[str]]:
     """
     codes, levels = as_labels(column)
     spellings = defaultdict(list)
-    for label in dict.fromkeys(map(tidy, column.dropna().unique())):
+    for label in dict.fromkeys(map(tidy, pd.Series(column.unique()).dropna())):
         spellings[folded(label)].append(label)
     for alike in spellings.values():
         suspects = alike if len(levels) == 1 else list(filter(_SYMBOL.fullmatch, alike))
