@@ -8,7 +8,14 @@ import click
 import jaxbass
 from jaxbass.basics.errors import InputError
 from jaxbass.cli import steps
-from jaxbass.cli.options import calibration_options, list_option, out_option, running_options
+from jaxbass.cli.options import (
+    calibration_options,
+    list_option,
+    out_option,
+    running_options,
+    sheet_option,
+    taken,
+)
 
 
 @click.command()
@@ -16,6 +23,7 @@ from jaxbass.cli.options import calibration_options, list_option, out_option, ru
 @click.argument("sample", nargs=-1, required=True)
 @out_option("DIR", "The folder for the report, tables and figures.")
 @list_option("--known", "Conditions that are given, as feed=solid.", "NAME=VALUE")
+@sheet_option
 @calibration_options
 @running_options
 def calibrate(
@@ -52,6 +60,7 @@ def calibrate(
     check_folder(out, "calibration", calibration_files(), [model, *files], overwrite)
     steps.keep_apart(out, sample)
     known, arguments = known_values(options["known"], emulator), calibration_arguments(options, emulator)
+    arguments |= taken(options, "sheet")
     provenance = steps.provenance([model, *files])
     about = (
         f"Emulator: method {emulator.method}, trained on {counted(len(emulator.design), 'run')}\n"

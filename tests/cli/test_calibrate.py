@@ -53,12 +53,15 @@ def test_a_sample_unlike_the_study_is_the_last_word(run):
     table = pd.read_csv("study.csv")
     shifted = {name: table[name].quantile(0.97 if odd % 2 else 0.03) for odd, name in enumerate(FEATURES)}
     noise = 1 + 1e-3 * np.random.default_rng(0).normal(size=(30, 4))
-    pd.DataFrame(noise * list(shifted.values()), columns=FEATURES).to_csv("odd.csv", index=False)
+    with pd.ExcelWriter("book.xlsx") as book:
+        table[:30].to_excel(book, sheet_name="usual", index=False)
+        odd = pd.DataFrame(noise * list(shifted.values()), columns=FEATURES)
+        odd.to_excel(book, sheet_name="odd", index=False)
     Path("summary.csv").write_text("mine")
-    refused = run("calibrate model odd.csv --out .", succeeds=False)
+    refused = run("calibrate model book.xlsx --sheet odd --out .", succeeds=False)
     assert "would replace summary.csv" in refused.stderr
     assert "Emulator: " not in refused.stdout
-    said = run("calibrate model odd.csv --out . --overwrite")
+    said = run("calibrate model book.xlsx --sheet odd --out . --overwrite")
     assert "WARNING: This sample does not resemble" in said.output.rpartition("Report: ")[2]
     assert pd.read_csv("probabilities.csv")["probability"].sum() == pytest.approx(1)
 
