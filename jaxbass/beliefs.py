@@ -32,10 +32,10 @@ class Beliefs(NamedTuple):
         if len(known) == len(inputs.names):
             raise InputError(f"Every condition is known ({listing(known)}), so none is left to infer.")
         for name, value in known.items():
-            levels = inputs.levels.get(name)
-            known[name] = (
-                match_name(value, levels, f"{name!r} level") if levels else _number(value, f"known {name}")
-            )
+            if name in inputs.levels:
+                known[name] = match_name(value, inputs.levels[name], f"{name!r} level")
+            else:
+                known[name] = inputs.number(name, value, f"The known {name}")
         return cls(known, {name: _bounds(name, pair, inputs) for name, pair in bounds.items()}, prior)
 
     def unknown(self, inputs: InputSpace) -> list[str]:
@@ -113,7 +113,7 @@ def _bounds(name: str, pair: Any, inputs: InputSpace) -> tuple[float, float]:
         raise InputError(f"{name} is categorical and has no bounds; give a prior on its levels.")
     if np.shape(pair) != (2,):
         raise InputError(f"The bounds of {name} must be a pair (low, high), not {pair!r}.")
-    low, high = (_number(end, f"A bound of {name}") for end in pair)
+    low, high = (inputs.number(name, end, f"A bound of {name}") for end in pair)
     if low >= high:
         raise InputError(f"The bounds of {name} must have low below high, not {low:g} and {high:g}.")
     return low, high

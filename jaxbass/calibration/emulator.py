@@ -63,6 +63,11 @@ class Emulator(Saveable):
         return list(self.inputs.levels)
 
     @property
+    def units(self) -> dict[str, str]:
+        """The unit of each condition or feature that has one."""
+        return self.inputs.units | (self.guide.units if self.guide else {})
+
+    @property
     def design(self) -> pd.DataFrame:
         """The training runs' conditions."""
         return self.inputs.decode(self.x).set_axis(pd.Index(self.runs, name="run"))
@@ -77,6 +82,7 @@ class Emulator(Saveable):
         prior: Mapping[str, Any] | None = None,
         error: Mapping[str, float] | float | None = None,
         steps: int | None = None,
+        sheet: str | Sequence[str] | None = None,
         device: str | None = None,
         progress: bool = False,
     ) -> Posterior:
@@ -90,6 +96,7 @@ class Emulator(Saveable):
             error: the SD of an error that the sample's measurements share and the study's lack, in a
                 feature's own units: by feature, or one number for all.
             steps: method "particle" only; of each chain, warm-up included.
+            sheet: the sheet to read, if the sample is in workbooks that hold several tables.
 
         >>> import jaxbass
         >>> table = jaxbass.simulate(runs=30, particles=50)
@@ -100,7 +107,7 @@ class Emulator(Saveable):
         ['x1', 'x2']
         """
         assert self.guide is not None
-        particles, notes = read_sample(sample, self.guide)
+        particles, notes = read_sample(sample, self.guide, sheet=sheet)
         options: dict[str, Any] = {"bounds": bounds, "prior": prior, "error": error, "steps": steps}
         options |= {"device": device, "progress": progress, "detailed": True}
         (posterior,) = calibrate_many([self], [particles], [known], seeds=[seed], **options)
@@ -218,7 +225,7 @@ def _posterior(
     draws, before = (inputs.decode(unit, unknown) for unit in (found.draws, prior_draws(query.space)))
     posterior = Posterior(emulator.method, draws, before, beliefs.known, diagnostics)
     posterior.cautions = emulator.warnings + [_extrapolating(inputs, name) for name in far]
-    posterior.units = dict(getattr(inputs, "units", {}))
+    posterior.units = dict(inputs.units)
     if detailed and found.chains is not None:
         unit, rhat, ess, modes = found.chains
         columns = inputs.decode(unit.reshape(-1, len(unknown)), unknown)

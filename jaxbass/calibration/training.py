@@ -59,7 +59,7 @@ def train(
     (emulator,) = train_many(
         [study], method, seeds=[seed], size=size, device=device, progress=progress, **options
     )
-    return replace(emulator, guide=FeatureGuide.of(study.particles, study.features))
+    return replace(emulator, guide=FeatureGuide.of(study.particles, study.features, study.run, study.units))
 
 
 def train_many(
@@ -85,7 +85,8 @@ def train_many(
             raise InputError(
                 f"Too few runs: there are {len(study.design)}, and {FEWEST_TRAINING_RUNS} are needed."
             )
-        inputs, curves = InputSpace.of(study.design, study.categorical), CurveReduction.fit(study)
+        inputs = InputSpace.of(study.design, study.categorical, study.units)
+        curves = CurveReduction.fit(study)
         column = None if size is None else curves.names.index(match_name(size, curves.names, "feature"))
         particles, x = [curves(run) for run in study.particles], inputs.encode(study.design)
         training = Training(particles, x, inputs.level_counts, column, check_count("seed", seeds[i], 0))

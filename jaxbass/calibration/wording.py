@@ -1,17 +1,39 @@
 """A posterior in plain words: the same sentences serve the terminal, a notebook and the report."""
 
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import pandas as pd
 
 from jaxbass.basics.answer import Answer, percent, rounded
 from jaxbass.basics.names import listing
 
-if TYPE_CHECKING:
-    from jaxbass.calibration.posterior import Posterior
+
+class Described(Protocol):
+    """The parts of a `Posterior` that its description uses."""
+
+    known: dict[str, Any]
+    diagnostics: dict[str, Any]
+    units: dict[str, str]
+
+    @property
+    def warnings(self) -> list[str]: ...
+
+    @property
+    def information(self) -> pd.DataFrame: ...
+
+    @property
+    def probabilities(self) -> pd.Series: ...
+
+    def summary(self, level: float) -> pd.DataFrame: ...
 
 
-def posterior_answer(posterior: "Posterior", level: float = 0.95) -> Answer:
+def with_unit(name: str, units: dict[str, str]) -> str:
+    """'heat (°C)', or the name alone if it has no unit or shows it already."""
+    unit = units.get(name)
+    return f"{name} ({unit})" if unit and f"({unit})" not in name and f"[{unit}]" not in name else name
+
+
+def posterior_answer(posterior: Described, level: float = 0.95) -> Answer:
     information = posterior.information
     sentences = [
         _likeliest_level(name, shares.droplevel("condition"), information.loc[name, "learned"])
@@ -23,12 +45,13 @@ def posterior_answer(posterior: "Posterior", level: float = 0.95) -> Answer:
             "There the result only repeats what was assumed beforehand."
         )
     if posterior.known:
-        given = ", ".join(f"{name} = {value}" for name, value in posterior.known.items())
-        sentences.append(f"Given as known: {given}.")
+        given = [f"{with_unit(name, posterior.units)} = {value}" for name, value in posterior.known.items()]
+        sentences.append(f"Given as known: {', '.join(given)}.")
     warnings = posterior.warnings
     # Beside a warning, this sentence would read as a reassurance.
     assurances = [] if warnings else _resemblance(posterior.diagnostics.get("resembles_study"))
     table = _estimates(posterior.summary(level), information, level)
+    table["condition"] = [with_unit(name, posterior.units) for name in table["condition"]]
     key = (
         "An estimate is the posterior mean. The interval is the shortest range that holds the true value "
         f"with {percent(level)} probability. The prior is what was assumed before the sample was seen."

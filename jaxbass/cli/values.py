@@ -27,14 +27,9 @@ _DISTRIBUTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
 }
 
 
-def known_values(items: list[str] | None, model: Any) -> dict[str, Any]:
-    """`model` is a study or an emulator: anything with conditions, categorical and features."""
-    return {
-        name: text
-        if name in model.categorical
-        else _numbers(text, "NUMBER", f"--known {name}=", _unit(model, name))[0]
-        for name, text in _pairs(items or [], model.conditions, "condition", "--known").items()
-    }
+def known_values(items: list[str] | None, model: Any) -> dict[str, str]:
+    """`model` is a study or an emulator. The values stay text, which the library reads as a table's cells."""
+    return _pairs(items or [], model.conditions, "condition", "--known")
 
 
 def calibration_arguments(options: dict[str, Any], model: Any) -> dict[str, Any]:
@@ -43,12 +38,17 @@ def calibration_arguments(options: dict[str, Any], model: Any) -> dict[str, Any]
     return {name: parse(options[name], model) for name, parse in parsers.items() if options[name]}
 
 
-def _bounds(items: list[str], model: Any) -> dict[str, tuple[float, ...]]:
+def _bounds(items: list[str], model: Any) -> dict[str, tuple[str, str]]:
     pairs = _pairs(items, model.conditions, "condition", "--bounds")
-    return {
-        name: _numbers(text, "LOW:HIGH", f"--bounds {name}=", _unit(model, name))
-        for name, text in pairs.items()
-    }
+    return {name: _halves(name, text) for name, text in pairs.items()}
+
+
+def _halves(name: str, text: str) -> tuple[str, str]:
+    """The middle colon parts the two bounds, since times such as 1:30:2:45 hold colons themselves."""
+    parts = text.split(":")
+    if len(parts) % 2:
+        raise InputError(f"Cannot read --bounds {name}={text}: write it as --bounds {name}=LOW:HIGH.")
+    return ":".join(parts[: len(parts) // 2]), ":".join(parts[len(parts) // 2 :])
 
 
 def _error(items: list[str], model: Any) -> float | dict[str, float]:
@@ -116,14 +116,10 @@ def _pair(item: str, names: Names, what: str, option: str) -> tuple[str, str]:
     return names.match(item[:sign], what), item[sign + 1 :].strip()
 
 
-def _unit(model: Any, name: str) -> str:
-    return getattr(model, "units", {}).get(name, "")
-
-
-def _numbers(text: str, form: str, prefix: str, unit: str = "") -> tuple[float, ...]:
-    """As many numbers as `form` has parts, each read as a table's cell is. A unit must be the study's own."""
-    found = [as_quantity(pd.Series([part]), unit) for part in text.split(":")]
-    exact = [each.values[0] for each in found if not len(each.censored) and each.unit in ("", unit)]
+def _numbers(text: str, form: str, prefix: str) -> tuple[float, ...]:
+    """As many numbers as `form` has parts, each read as a table's cell is."""
+    found = [as_quantity(pd.Series([part])) for part in text.split(":")]
+    exact = [each.values[0] for each in found if not len(each.censored) and not each.unit]
     if not len(exact) == len(found) == form.count(":") + 1 or not all(map(math.isfinite, exact)):
         raise InputError(
             f"Cannot read {prefix}{text}: write it as {prefix}{form}, in plain numbers in the study's units."

@@ -98,7 +98,8 @@ def evaluate(
     record |= {name: value for taken in by_method.values() for name, value in taken.items()}
     record |= {"device": ", ".join(diagnostics["device"].unique())}
     notes = gaps_in_training(study, splits, by)
-    return Evaluation.of(details, probabilities, diagnostics, _as_data(record), notes)
+    units = {name: unit for name, unit in study.units.items() if name in study.conditions}
+    return Evaluation.of(details, probabilities, diagnostics, _as_data(record), notes, units)
 
 
 def _given(study: Study, known: str | Sequence[str] | None, by: str | None) -> list[str]:

@@ -1,23 +1,16 @@
 """The methods that `evaluate` knows, and which options each takes."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxbass.basics.errors import InputError
-from jaxbass.basics.names import as_list, folded, listing, match_name
+from jaxbass.basics.names import as_list, listing, match_name
+from jaxbass.evaluation.spellings import method_name
 from jaxbass.methods.registry import METHODS, given_options, options_of
 
 BASELINES = ("ridge", "extra_trees", "gp")
 TRAINING_OPTIONS = {option for method in METHODS.values() for option in method.training_options}
 OPTIONS = {name: options_of(name) for name in (*METHODS, *BASELINES)}
-_SPELLINGS = {"extratrees": "extra_trees", "trees": "extra_trees", "gaussianprocess": "gp"}
-
-
-def method_name(typed: str) -> str:
-    """The usual spelling of "Extra-Trees" and the like."""
-    letters = re.sub("[-_ ]", "", folded(typed))
-    return _SPELLINGS.get(letters, typed)
 
 
 def options_by_method(method: str | Sequence[str], options: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

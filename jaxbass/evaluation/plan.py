@@ -70,7 +70,7 @@ class Plan:
 
     def check_beliefs(self) -> None:
         """Refuse bad bounds or priors now, and not after the first folds have been trained."""
-        inputs = InputSpace.of(self.study.design, self.study.categorical)
+        inputs = InputSpace.of(self.study.design, self.study.categorical, self.study.units)
         known = {name: self.study.design[name].iloc[0] for name in self.known}
         for options in self.options.values():
             if "bounds" in options or "prior" in options:
@@ -123,7 +123,7 @@ def held_out_samples(study: Study, alter: Alter | None) -> dict[str, np.ndarray]
     samples = dict(zip(study.design.index, study.particles, strict=True))
     if alter is None:
         return samples
-    guide = FeatureGuide.of(study.particles, study.features)
+    guide = FeatureGuide.of(study.particles, study.features, study.run, study.units)
     for run, particles in samples.items():
         altered = alter(pd.DataFrame(particles, columns=study.features, copy=True))
         if not isinstance(altered, pd.DataFrame) or altered.empty:

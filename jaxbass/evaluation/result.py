@@ -11,8 +11,8 @@ from jaxbass.basics.checks import check_level
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names, match_name
 from jaxbass.evaluation.comparison import compare_errors
-from jaxbass.evaluation.methods import method_name
 from jaxbass.evaluation.scores import BASELINE, keys_of, metrics_of
+from jaxbass.evaluation.spellings import method_name
 from jaxbass.storage.records import Saveable, saved_as
 
 _HEADINGS = {
@@ -40,6 +40,7 @@ class Evaluation(Saveable):
         diagnostics: run, method, fold, converged, resembles_study, resemblance_p, particles, device.
         options: the arguments that reproduce it.
         notes: what was unusual about the folds, in plain words.
+        units: of the conditions that have one.
 
     Where `particles=` was a list, the tables gain a `particles` column (`particles_asked` in `diagnostics`).
     """
@@ -51,6 +52,7 @@ class Evaluation(Saveable):
     diagnostics: pd.DataFrame
     options: dict[str, Any]
     notes: list[str] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -60,11 +62,13 @@ class Evaluation(Saveable):
         diagnostics: pd.DataFrame,
         options: dict[str, Any],
         notes: list[str],
+        units: dict[str, str] | None = None,
     ) -> "Evaluation":
         """Draw the predictions and the metrics from `details`."""
         columns = [*keys_of(details, "run", "method", "condition"), "truth", "estimate", "lower", "upper"]
         predictions = details.loc[details["truth"].notna(), columns].reset_index(drop=True)
-        return cls(predictions, metrics_of(details), probabilities, details, diagnostics, options, notes)
+        tables = predictions, metrics_of(details), probabilities, details, diagnostics
+        return cls(*tables, options, notes, units or {})
 
     def subset(self, runs: Iterable[str]) -> "Evaluation":
         """The same predictions, scored over these runs alone: those of one feed, say."""
@@ -76,7 +80,7 @@ class Evaluation(Saveable):
             table[table["run"].isin(chosen)].reset_index(drop=True)
             for table in (self.details, self.probabilities, self.diagnostics)
         )
-        return self.of(details, probabilities, diagnostics, self.options, self.notes)
+        return self.of(details, probabilities, diagnostics, self.options, self.notes, self.units)
 
     def compare(self, first: str, second: str = BASELINE, level: float = 0.95, seed: int = 0) -> pd.DataFrame:
         """Two methods' RMSE over SD on the same runs, with a bootstrap interval for the difference.

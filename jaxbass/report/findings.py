@@ -5,6 +5,7 @@ import scipy
 
 from jaxbass.basics.answer import Answer, percent
 from jaxbass.basics.names import listing
+from jaxbass.calibration.wording import with_unit
 from jaxbass.evaluation.result import Evaluation
 from jaxbass.report.figures import with_sample_sizes
 
@@ -44,7 +45,7 @@ def evaluation_answer(result: Evaluation) -> Answer:
         "units. SD is the condition's standard deviation across runs, so guessing the mean scores about 1. "
         "Coverage is the share of intervals that held the truth."
     )
-    return Answer(warnings, sentences, _errors(metrics, level), key, result.notes)
+    return Answer(warnings, sentences, _errors(metrics, level, result.units), key, result.notes)
 
 
 def _accuracy(metrics: pd.DataFrame, level: float) -> list[str]:
@@ -90,12 +91,12 @@ def _failed(diagnostics: pd.DataFrame, check: str) -> str:
     return f"{len(names)} of {len(diagnostics)} runs ({listing(names)})" if names else ""
 
 
-def _errors(metrics: pd.DataFrame, level: float) -> pd.DataFrame:
+def _errors(metrics: pd.DataFrame, level: float, units: dict[str, str]) -> pd.DataFrame:
     """The numeric conditions' main scores as text, with each condition's methods together."""
     numeric = metrics.dropna(subset="rmse")
     numeric = numeric.iloc[pd.factorize(numeric["condition"])[0].argsort(kind="stable")]
     columns = {
-        "condition": numeric["condition"],
+        "condition": numeric["condition"].map(lambda name: with_unit(name, units)),
         "method": numeric["method"],
         "RMSE": numeric["rmse"].map("{:.3g}".format),
         "RMSE/SD": numeric["rmse_over_sd"].map("{:.2f}".format),

@@ -10,7 +10,7 @@ import pandas as pd
 from jaxbass.basics.answer import Answer, percent
 from jaxbass.basics.errors import InputError
 from jaxbass.calibration.posterior import Posterior
-from jaxbass.calibration.wording import posterior_answer
+from jaxbass.calibration.wording import posterior_answer, with_unit
 from jaxbass.evaluation.result import Evaluation
 from jaxbass.io.locate import PathLike
 from jaxbass.report import figures
@@ -111,9 +111,9 @@ def _calibration(posterior: Posterior, level: float, title: str | None) -> _Part
         files["probabilities.csv"] = posterior.probabilities.reset_index()
     # Users copy the figure out of the report, so it carries the warning too.
     alarm = "Warning: this result failed a check; see the report" if answer.warnings else None
-    figure = figures.plot_posterior(
-        posterior.draws, posterior.prior_draws, level, ". ".join(filter(None, [title, alarm]))
-    )
+    labels = {name: with_unit(name, posterior.units) for name in posterior.draws}
+    after, before = (draws.rename(columns=labels) for draws in (posterior.draws, posterior.prior_draws))
+    figure = figures.plot_posterior(after, before, level, ". ".join(filter(None, [title, alarm])))
     caption = "What the sample says of each condition (blue), against what was assumed before it (grey)."
     tables = {
         "The sample and the sampler": checks,
@@ -172,7 +172,9 @@ def _evaluation_pictures(result: Evaluation, title: str | None) -> dict[str, Pic
             "Left: error by condition; a mark left of the grey bar beats guessing the mean. "
             "Right: honest intervals lie near the dashed line.",
         )
-    for method, rows in figures.with_sample_sizes(result.predictions).groupby("method", sort=False):
+    labels = result.predictions["condition"].map(lambda name: with_unit(name, result.units))
+    predictions = result.predictions.assign(condition=labels)
+    for method, rows in figures.with_sample_sizes(predictions).groupby("method", sort=False):
         pictures[_estimates_name(method)] = Picture.of(
             figures.plot_predictions(rows, title),
             f"Method {method}: each held-out run's estimate and {percent(level)} interval against the truth.",

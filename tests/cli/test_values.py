@@ -3,25 +3,32 @@ import io
 from types import SimpleNamespace
 
 import click
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxbass import InputError
+from jaxbass.beliefs import Beliefs
 from jaxbass.cli.options import list_option
 from jaxbass.cli.values import calibration_arguments, known_values
+from jaxbass.encoding import InputSpace
 
 MODEL = SimpleNamespace(
     conditions=["x1", "=1+1", "a=b", "feed"],
     categorical=["feed"],
     features=["area", "a/b"],
-    units={"x1": "°C"},
 )
 
 
 def arguments(**options):
     return calibration_arguments(dict.fromkeys(["bounds", "prior", "error", "steps"]) | options, MODEL)
+
+
+def believed(known=None, **options):
+    inputs = InputSpace.of(pd.DataFrame({"x1": ["-5 °C", "40 °C"], "a=b": ["1:00:00", "3:00:00"]}))
+    return Beliefs.of(inputs, known_values(known, MODEL), arguments(**options).get("bounds"), None)
 
 
 def as_list(*texts):
@@ -43,20 +50,25 @@ def test_any_name_can_be_given(names):
     assert as_list(row.getvalue()) == names
 
 
-def test_known_values_take_their_conditions_type():
+def test_known_values_are_parted_from_names_that_hold_signs():
     given = known_values([" X1 = -2e3", "=1+1=2", "a=b=3", "feed=007=x"], MODEL)
-    assert given == {"x1": -2000.0, "=1+1": 2.0, "a=b": 3.0, "feed": "007=x"}
+    assert given == {"x1": "-2e3", "=1+1": "2", "a=b": "3", "feed": "007=x"}
 
 
 @pytest.mark.parametrize("text", ["−1.2", "(1.2)", "1.2-", "-1.2 °C"])
 def test_numbers_are_read_as_they_are_in_a_table(text):
-    assert known_values([f"x1={text}"], MODEL) == {"x1": -1.2}
-    assert arguments(bounds=[f"x1={text}:0"]) == {"bounds": {"x1": (-1.2, 0)}}
+    assert believed([f"x1={text}"]).known == {"x1": -1.2}
+    assert believed(bounds=[f"x1={text}:0"]).bounds == {"x1": (-1.2, 0)}
+
+
+def test_bounds_may_be_times():
+    low, high = believed(bounds=["a=b=1:00:00:2:30:00"]).bounds["a=b"]
+    assert high == pytest.approx(2.5 * low)
 
 
 def test_bounds_errors_and_level_probabilities():
     assert arguments() == {}
-    assert arguments(bounds=["x1=-1:2.5"], error=["0.5"]) == {"bounds": {"x1": (-1, 2.5)}, "error": 0.5}
+    assert arguments(bounds=["x1=-1:2.5"], error=["0.5"]) == {"bounds": {"x1": ("-1", "2.5")}, "error": 0.5}
     assert arguments(error=["a/b=0.1", "area=2"]) == {"error": {"a/b": 0.1, "area": 2}}
     levels = arguments(prior=["feed=a:b:0.5", "c:0.3", "feed=d:0.2"])
     assert levels == {"prior": {"feed": {"a:b": 0.5, "c": 0.3, "d": 0.2}}}
@@ -80,11 +92,11 @@ def test_a_prior_has_the_moments_that_its_text_implies(text, mean, sd):
     ("options", "words"),
     [
         ({"bounds": ["x1=0"]}, "x1=LOW:HIGH"),
-        ({"bounds": ["x1=0:nan"]}, "plain numbers"),
-        ({"bounds": ["x1=0:40 °F"]}, "the study's units"),
-        ({"bounds": ["x1=0:5%"]}, "the study's units"),
-        ({"bounds": ["x1=0:<7"]}, "plain numbers"),
-        ({"bounds": ["x1=0:1:<7"]}, "plain numbers"),
+        ({"bounds": ["x1=0:nan"]}, "finite number"),
+        ({"bounds": ["x1=0:40 °F"]}, "°C"),
+        ({"bounds": ["x1=0:5%"]}, "°C"),
+        ({"bounds": ["x1=0:<7"]}, "finite number"),
+        ({"bounds": ["x1=0:1:<7"]}, "LOW:HIGH"),
         ({"bounds": ["x1=0:1", "5"]}, "decimals take a point"),
         ({"bounds": ["x1=0:1", "X1=0:2"]}, "twice"),
         ({"bounds": ["x11=0:1"]}, "Did you mean 'x1'"),
@@ -97,4 +109,4 @@ def test_a_prior_has_the_moments_that_its_text_implies(text, mean, sd):
 )
 def test_a_malformed_value_is_explained(options, words):
     with pytest.raises(InputError, match=words):
-        arguments(**options)
+        believed(**options)
