@@ -12,6 +12,7 @@ from jaxbass.encoding import InputSpace
 from jaxbass.inverse.space import SCORES
 
 RANKS = ndtr(SCORES)
+SUM_TOLERANCE = 0.02  # rounded shares, such as 34, 34 and 33, add up to a little more than their total
 
 
 class Beliefs(NamedTuple):
@@ -36,6 +37,7 @@ class Beliefs(NamedTuple):
                 known[name] = match_name(value, inputs.levels[name], f"{name!r} level")
             else:
                 known[name] = inputs.number(name, value, f"The known {name}")
+        _check_ties(inputs, known)
         return cls(known, {name: _bounds(name, pair, inputs) for name, pair in bounds.items()}, prior)
 
     def unknown(self, inputs: InputSpace) -> list[str]:
@@ -44,17 +46,45 @@ class Beliefs(NamedTuple):
     def beyond(self, inputs: InputSpace, margin: float) -> list[str]:
         """The conditions for which what is stated lies outside the study's range by over `margin` of it."""
         names = []
-        for name, low, high in zip(inputs.names, inputs.low, inputs.high, strict=True):
+        for name in inputs.names:
             if name in inputs.levels or name not in {*self.known, *self.bounds, *self.prior}:
                 continue
             if name in self.known:
-                stated = np.array([self.known[name]])
+                stated = inputs.to_unit(name, np.array([self.known[name]]))
             else:  # a prior's far tails may reach anywhere, so only its central 90% counts
                 ranks = [0.05, 0.95] if name in self.prior else [0, 1]
-                stated = np.interp(ranks, RANKS, stated_quantiles(name, self))
-            if max(low - stated.min(), stated.max() - high) > margin * (high - low):
+                stated = np.interp(ranks, RANKS, unit_quantiles(name, self, inputs))
+            if max(-stated.min(), stated.max() - 1) > margin:
                 names.append(name)
         return names
+
+
+def _check_ties(inputs: InputSpace, known: dict[str, Any]) -> None:
+    for name, (switch, absent) in inputs.blanks.items():
+        if name in known and known.get(switch) in absent:
+            raise InputError(
+                f"{name} does not apply where {switch} is {known[switch]}, so it cannot be known."
+            )
+    for parts, total in inputs.sums:
+        given = sum(known.get(name, 0) for name in parts)
+        if given > total * (1 + SUM_TOLERANCE):
+            raise InputError(
+                f"{' + '.join(parts)} is {total:g} in every run, but the known values add up to {given:g}."
+            )
+
+
+def unit_quantiles(name: str, beliefs: Beliefs, inputs: InputSpace) -> np.ndarray:
+    """A stated prior's quantiles on the unit scale. Bounds alone are uniform on the condition's own scale."""
+    if name not in inputs.log:
+        return inputs.to_unit(name, stated_quantiles(name, beliefs))
+    low, high = beliefs.bounds.get(name, (0, np.inf))
+    if name in beliefs.prior:
+        positive = beliefs._replace(bounds={name: (max(low, 0), high)})
+        return np.maximum.accumulate(inputs.to_unit(name, stated_quantiles(name, positive)))
+    # Logs never reach a bound of 0, so it is read as a decade below the study's least value.
+    least = low if low > 0 else min(inputs.low[inputs.names.index(name)], high) / 10
+    low, high = inputs.to_unit(name, np.array([least, high]))
+    return low + RANKS * (high - low)
 
 
 def stated_quantiles(name: str, beliefs: Beliefs) -> np.ndarray:

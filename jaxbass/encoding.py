@@ -1,7 +1,7 @@
 """Inputs by name and in the user's units, to and from the unit arrays that surfaces work on."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,12 @@ from jaxbass.basics.limits import enforce
 from jaxbass.basics.names import Names, counted, listing, tidy
 from jaxbass.io.cells import as_levels, as_quantity, with_tidy_names
 from jaxbass.io.values.quantities import Quantity
+from jaxbass.io.values.times import DAYS_SINCE
+from jaxbass.study.conditions.scales import from_scale, to_scale
+from jaxbass.study.conditions.ties import Blank, Sum
+from jaxbass.study.study import Study
+
+ZERO_ON_A_LOG_SCALE = 1e-3  # of the least value: where 0 is put, if the study has no zero control
 
 
 @dataclass(eq=False)
@@ -19,6 +25,7 @@ class InputSpace:
     """The inputs of a surface or the conditions of a study, and the scale on which each is encoded.
 
     A numeric input x is encoded as (x - low) / (high - low), and a categorical one as its level's position.
+    On a log scale, x, low and high are first replaced by log10(x + offset) and so on.
 
     Attributes:
         names: the inputs, in the order of an encoded array's columns.
@@ -26,6 +33,10 @@ class InputSpace:
         low: each input's least value; 0 for a categorical one.
         high: each input's greatest value; the position of the last level for a categorical one.
         units: the unit of each input that has one.
+        log: the offset of each input on a log scale.
+        ordered: the categorical inputs whose levels have an order.
+        sums: the inputs that keep a constant sum.
+        blanks: the inputs that do not apply at some levels of another. There they are encoded as `fill`.
 
     >>> space = InputSpace.of(pd.DataFrame({"x1": [10, 30], "feed": ["a", "b"]}), ["feed"])
     >>> space.encode({"feed": "b", "x1": 15})
@@ -37,6 +48,10 @@ class InputSpace:
     low: np.ndarray
     high: np.ndarray
     units: dict[str, str] = field(default_factory=dict)
+    log: dict[str, float] = field(default_factory=dict)
+    ordered: list[str] = field(default_factory=list)
+    sums: list[Sum] = field(default_factory=list)
+    blanks: dict[str, Blank] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -60,6 +75,62 @@ class InputSpace:
                 found[name] = unit
         low, high = np.array(ranges, float).T.copy()
         return cls(list(frame.columns), levels, low, high, found)
+
+    @classmethod
+    def of_study(cls, study: Study) -> "InputSpace":
+        """A study's conditions, with their scales, orders and ties."""
+        design, levels = study.design, study.levels
+        blanks = {
+            name: Blank(switch, [level for level in absent if level in levels[switch]])
+            for name, (switch, absent) in study.blanks.items()
+            if name in design and design[name].isna().any()
+        }
+        plain = cls.of(design.ffill().bfill() if blanks else design, study.categorical, study.units)
+        ordered = [name for name in levels if name in study.ordered]
+        return replace(plain, levels=levels, log=study.log, ordered=ordered, sums=study.sums, blanks=blanks)
+
+    def to_unit(self, name: str, values: Any) -> Any:
+        """A numeric input's values on the unit scale."""
+        i, offset = self.names.index(name), self.log.get(name)
+        low, high = to_scale(np.array([self.low[i], self.high[i]]), offset)
+        if offset is not None:
+            if np.any(values < 0):
+                raise InputError(f"{name} has a log scale, so it cannot be {np.nanmin(values):g}.")
+            values = np.where(values == 0, ZERO_ON_A_LOG_SCALE * self.low[i], values)
+        return (to_scale(values, offset) - low) / (high - low or 1)
+
+    def from_unit(self, name: str, unit: np.ndarray) -> np.ndarray:
+        """The inverse of `to_unit`. The study's bounds and zero come back exactly."""
+        i, offset = self.names.index(name), self.log.get(name)
+        low, high = to_scale(np.array([self.low[i], self.high[i]]), offset)
+        values = from_scale(low + unit * (high - low), offset)
+        # Samplers work in single precision, which would leave a draw at zero just to one side of it.
+        at_zero = np.isclose(unit, self.floor(name), rtol=2e-7, atol=0)
+        return np.select([unit == 0, unit == 1, at_zero], [self.low[i], self.high[i], 0.0], values)
+
+    def floor(self, name: str) -> float:
+        """Zero on the unit scale, if a numeric input is never negative and can reach it; else -inf."""
+        is_date = self.units.get(name, "").startswith(DAYS_SINCE)
+        if is_date or self.low[self.names.index(name)] < 0 or self.log.get(name) == 0:
+            return -np.inf
+        return float(self.to_unit(name, np.float64(0)))
+
+    def fill(self, name: str) -> float:
+        """What an input is encoded as where it does not apply: mid-range, or its first level."""
+        return 0.0 if name in self.levels else 0.5
+
+    def masked(self, unit: np.ndarray) -> np.ndarray:
+        """Encoded points [point, input], with NaN wherever an input does not apply."""
+        masked = np.array(unit, float)
+        for name in self.blanks:
+            masked[self._blank_rows(name, unit), self.names.index(name)] = np.nan
+        return masked
+
+    def _blank_rows(self, name: str, unit: np.ndarray) -> np.ndarray:
+        switch, absent = self.blanks[name]
+        return np.isin(
+            np.rint(unit[:, self.names.index(switch)]), list(map(self.levels[switch].index, absent))
+        )
 
     def number(self, name: str, value: Any, what: str) -> float:
         """One value of a numeric input, in any spelling that a table may have; `what` starts any message.
@@ -87,30 +158,33 @@ class InputSpace:
         frame = self._table(points)
         columns = Names(frame.columns)
         unit = np.empty((len(frame), len(self.names)))
-        for i, name in enumerate(self.names):
-            column = frame[columns.match(name, "column for the input")]
-            if name in self.levels:
-                codes, labels = _spellings(column)
-                known = Names(self.levels[name])
-                found = [self.levels[name].index(known.match(label, f"{name!r} level")) for label in labels]
-                unit[:, i] = np.array(found)[codes]
-            else:
-                span = self.high[i] - self.low[i]
-                values = _finite(column, self._in_own_unit(name, column), "Input").values
-                unit[:, i] = (values - self.low[i]) / (span or 1)
+        for name in sorted(self.names, key=self.blanks.__contains__):  # switches before what they blank
+            i = self.names.index(name)
+            unit[:, i] = self.fill(name)
+            rows = ~self._blank_rows(name, unit) if name in self.blanks else np.ones(len(unit), bool)
+            if name not in self.blanks or rows.any():
+                unit[rows, i] = self._encoded(name, frame[columns.match(name, "column for the input")][rows])
         return unit
+
+    def _encoded(self, name: str, column: pd.Series) -> np.ndarray:
+        if name not in self.levels:
+            return self.to_unit(name, _finite(column, self._in_own_unit(name, column), "Input").values)
+        codes, labels = _spellings(column)
+        known = Names(self.levels[name])
+        return np.array([self.levels[name].index(known.match(label, f"{name!r} level")) for label in labels])[
+            codes
+        ]
 
     def decode(self, unit: np.ndarray, names: Sequence[str] | None = None) -> pd.DataFrame:
         """Unit values [point, one of `names`] as a table in the user's units. All inputs by default."""
         columns = {}
         for name, values in zip(self.names if names is None else names, np.transpose(unit), strict=True):
-            i, values = self.names.index(name), np.asarray(values, float)
+            values = np.asarray(values, float)
             if name in self.levels:
-                columns[name] = pd.Categorical.from_codes(np.rint(values).astype(int), self.levels[name])
+                codes = np.rint(np.nan_to_num(values, nan=-1)).astype(int)
+                columns[name] = pd.Categorical.from_codes(codes, self.levels[name], name in self.ordered)
             else:
-                columns[name] = np.where(
-                    values == 1, self.high[i], self.low[i] + values * (self.high[i] - self.low[i])
-                )
+                columns[name] = self.from_unit(name, values)
         return pd.DataFrame(columns, index=range(len(unit)))
 
     def _table(self, points: Any) -> pd.DataFrame:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from jaxbass.basics.checks import check_level
-from jaxbass.basics.intervals import highest_density
 from jaxbass.calibration.wording import failed_checks, posterior_answer
 from jaxbass.storage.records import Saveable, saved_as
+from jaxbass.study.conditions.scales import estimate_and_interval, to_scale
 
 # A posterior this close to its prior is as near as one whose SD is 10% narrower and mean 0.4 SD away.
 NOTHING_LEARNED_NATS = 0.1
@@ -24,6 +24,7 @@ class Posterior(Saveable):
     Attributes:
         method: the method of the emulator that made it.
         draws: a column for each unknown condition, in the user's units; categorical ones are `category`.
+            A condition that is blank for some levels of another is NaN in the draws of those levels.
         prior_draws: the same before the sample was seen.
         known: the conditions that were given, with their values.
         diagnostics: `converged`, `rhat`, `ess`, `resembles_study`, `resemblance_p`, `particles`,
@@ -34,6 +35,7 @@ class Posterior(Saveable):
         particle_modes: method "particle" only; each particle's most probable conditions.
         cautions: those of `warnings` that do not come from `diagnostics`.
         units: of the conditions that have one.
+        log: the conditions on a log scale, each with the offset in log10(value + offset).
     """
 
     method: str
@@ -46,6 +48,7 @@ class Posterior(Saveable):
     particle_modes: pd.DataFrame | None = None
     cautions: list[str] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)
+    log: dict[str, float] = field(default_factory=dict)
 
     @property
     def warnings(self) -> list[str]:
@@ -58,16 +61,35 @@ class Posterior(Saveable):
         return failed_checks(self.diagnostics) + self.cautions
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The posterior mean and highest-density interval of each unknown numeric condition."""
+        """The `estimate`, and the interval from `lower` to `upper`, of each unknown numeric condition.
+
+        They are the posterior mean and the shortest interval, both on the condition's own scale. A mean that
+        lies outside the interval is moved to its nearer end.
+
+        Args:
+            level: the probability that the interval holds.
+
+        >>> draws = pd.DataFrame({"x1": [1.0, 2.0, 6.0]})
+        >>> Posterior("joint", draws, draws).summary(0.9).loc["x1"].tolist()
+        [3.0, 1.0, 6.0]
+        """
         check_level(level)
         numeric = self.draws.select_dtypes("number")
-        rows = [(column.mean(), *highest_density(column.to_numpy(), level)) for _, column in numeric.items()]
+        rows = [
+            estimate_and_interval(column.dropna().to_numpy(), level, self.log.get(name))
+            for name, column in numeric.items()
+        ]
         index = pd.Index(numeric.columns, name="condition")
         return pd.DataFrame(rows, index=index, columns=["estimate", "lower", "upper"], dtype=float)
 
     @property
     def probabilities(self) -> pd.Series:
-        """Each level's probability, indexed by unknown categorical condition and level."""
+        """Each level's probability, indexed by unknown categorical condition and level.
+
+        >>> draws = pd.DataFrame({"feed": pd.Categorical(["solid"] * 900 + ["solution"] * 100)})
+        >>> print(round(Posterior("joint", draws, draws).probabilities["feed", "solid"], 2))
+        0.9
+        """
         rows = [
             (name, level, share)
             for name, column in self.draws.select_dtypes("category").items()
@@ -82,6 +104,10 @@ class Posterior(Saveable):
 
         `narrowing` is 1 − posterior SD / prior SD (numeric conditions), `nats` is the Kullback–Leibler
         divergence from the prior, and `learned` is False where the answer is in effect the prior.
+
+        >>> prior = pd.DataFrame({"x1": np.linspace(0, 1, 100)})
+        >>> Posterior("joint", prior / 4, prior).information["narrowing"].round(2).tolist()
+        [0.75]
         """
         rows = {}
         for name, column in self.draws.items():
@@ -89,12 +115,15 @@ class Posterior(Saveable):
             if column.dtype == "category":
                 after, before, narrowing = _level_shares(column), _level_shares(prior), np.nan
             else:
-                values, ordered = column.to_numpy(), np.sort(prior.to_numpy())
+                values, ordered = (
+                    np.sort(to_scale(each.dropna().to_numpy(), self.log.get(name)))
+                    for each in (column, prior)
+                )
                 edges = np.unique(ordered[np.arange(1, INFORMATION_BINS) * len(ordered) // INFORMATION_BINS])
                 after, before = (
                     _shares(np.searchsorted(edges, each), len(edges) + 1) for each in (values, ordered)
                 )
-                narrowing = 1 - values.std() / ordered.std()
+                narrowing = 1 - values.std() / ordered.std() if np.ptp(ordered) else 0.0
             nats = float(np.sum(after * np.log(after / before)))
             rows[name] = (narrowing, nats, nats >= NOTHING_LEARNED_NATS)
         table = pd.DataFrame.from_dict(rows, orient="index", columns=["narrowing", "nats", "learned"])
@@ -108,7 +137,7 @@ class Posterior(Saveable):
 
 
 def _level_shares(draws: pd.Series) -> np.ndarray:
-    return _shares(draws.cat.codes.to_numpy(), len(draws.cat.categories))
+    return _shares(draws.dropna().cat.codes.to_numpy(), len(draws.cat.categories))
 
 
 def _shares(bins: np.ndarray, count: int) -> np.ndarray:

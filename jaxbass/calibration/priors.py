@@ -4,16 +4,17 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from jaxbass.basics.errors import InputError
-from jaxbass.beliefs import RANKS, Beliefs, level_chances, stated_quantiles
+from jaxbass.beliefs import RANKS, Beliefs, level_chances, unit_quantiles
 from jaxbass.encoding import InputSpace
-from jaxbass.inverse.space import SCORES, Space
+from jaxbass.inverse.space import SCORES, Blanks, Space, Sums, with_known
 
 RANK_STEPS = np.gradient(RANKS)
 PRIOR_DRAWS = 2000
 UNIFORM_SHARE = 0.3
 BANDWIDTH = 0.12
 BOUND_SHARE = 0.5  # of the runs that repeat a bound, the part that the prior puts exactly there
-TAIL_SCALE = 0.1
+TAIL_SCALE = 0.1  # of the range: how far the nearer half of a tail's mass reaches
+FAR_TAIL_SCALE = 0.3  # the same for its farther half, so that a sample well outside can pull its answer there
 LEAST_INDEPENDENCE = 0.005
 
 
@@ -26,14 +27,15 @@ def make_space(inputs: InputSpace, design: np.ndarray, beliefs: Beliefs, follow_
     known = np.zeros(len(inputs.names))
     tables = np.zeros((2, len(inputs.names), len(SCORES)))
     ends = np.outer(inputs.level_counts, [0.0, 1.0])
+    recorded = inputs.masked(design)
     for i, name in enumerate(inputs.names):
         low, span, levels = inputs.low[i], inputs.high[i] - inputs.low[i], inputs.levels.get(name)
+        runs = recorded[~np.isnan(recorded[:, i]), i]
         if name in beliefs.known:
-            known[i] = (
-                levels.index(beliefs.known[name]) if levels else (beliefs.known[name] - low) / (span or 1)
-            )
+            value = beliefs.known[name]
+            known[i] = levels.index(value) if levels else inputs.to_unit(name, np.float64(value))
         if levels:
-            seen = np.bincount(design[:, i].astype(int)) + 1.0 if follow_design else np.ones(len(levels))
+            seen = np.bincount(runs.astype(int)) + 1.0 if follow_design else np.ones(len(levels))
             tables[:, i] = _level_tables(
                 level_chances(name, beliefs.prior[name], levels) if name in beliefs.prior else seen
             )
@@ -41,12 +43,12 @@ def make_space(inputs: InputSpace, design: np.ndarray, beliefs: Beliefs, follow_
         if not span and name not in beliefs.known:
             raise InputError(f"{name} is {low:g} in every run, so it cannot be inferred; give it as known.")
         if name in beliefs.prior or name in beliefs.bounds:
-            quantiles = (stated_quantiles(name, beliefs) - low) / span
+            quantiles = unit_quantiles(name, beliefs, inputs)
             tables[:, i] = quantiles, np.log(RANK_STEPS / np.maximum(np.gradient(quantiles), 1e-300))
         elif follow_design:
-            tables[0, i] = _design_quantiles(design[:, i])
+            tables[0, i] = np.maximum(_design_quantiles(runs), inputs.floor(name))
         else:
-            below, above = _bound_masses(design[:, i])
+            below, above = _bound_masses(runs)
             ends[i] = np.array([-below, 1 - below]) / (1 - below - above)
             tables[0, i] = np.clip(ends[i, 0] + RANKS * np.ptp(ends[i]), 0, 1)
 
@@ -54,16 +56,59 @@ def make_space(inputs: InputSpace, design: np.ndarray, beliefs: Beliefs, follow_
     stated = np.array([name in beliefs.prior or name in beliefs.bounds for name in inputs.names])
     discrete = inputs.level_counts > 0
     linked = ~discrete & ~stated & (inputs.high > inputs.low) & follow_design
-    mean, covariance = _given_known(_correlation(design, tables[0], linked), known, tables[0], free)
+    parts = np.array([np.isin(inputs.names, each.parts) for each in inputs.sums]).reshape(-1, len(free))
+    correlation = _correlation(design, tables[0], linked, parts.T @ parts if len(parts) else None)
+    mean, covariance = _given_known(correlation, known, tables[0], free)
     quantiles, log_density = tables[:, free]
     if not follow_design and not stated.any():
         quantiles = log_density = ends[free]
-    floats = (np.float32(part) for part in (quantiles, log_density, mean, np.linalg.cholesky(covariance)))
-    return Space(np.float32(known), np.eye(len(free), dtype=np.float32)[:, free], discrete[free], *floats)
+    arrays = known, np.eye(len(free))[:, free], quantiles, log_density, mean, np.linalg.cholesky(covariance)
+    given, placement, quantiles, log_density, mean, root = (part.astype(np.float32) for part in arrays)
+    ties = _sums(inputs, parts, free, stated), _blanks(inputs)
+    return Space(given, placement, discrete[free], quantiles, log_density, mean, root, *ties)
+
+
+def _sums(inputs: InputSpace, parts: np.ndarray, free: np.ndarray, stated: np.ndarray) -> Sums | None:
+    """Parts with no stated prior make up the total. Only if they cannot are the other unknown ones scaled."""
+    if not inputs.sums:
+        return None
+    span = np.where(inputs.high > inputs.low, inputs.high - inputs.low, 1)
+    weights = parts * span / np.array([[each.total] for each in inputs.sums])
+    movable = np.array([parts & free & ~stated, parts & free])
+    return Sums(*(part.astype(np.float32) for part in (weights, -inputs.low / span, movable)))
+
+
+def _blanks(inputs: InputSpace) -> Blanks | None:
+    if not inputs.blanks:
+        return None
+    count, most = len(inputs.names), max(len(blank.levels) for blank in inputs.blanks.values())
+    switches, levels = np.zeros((count, count), np.float32), np.full((most, count), -1, np.float32)
+    for name, (switch, absent) in inputs.blanks.items():
+        switches[inputs.names.index(name), inputs.names.index(switch)] = 1
+        levels[: len(absent), inputs.names.index(name)] = list(map(inputs.levels[switch].index, absent))
+    return Blanks(switches, levels, np.array(list(map(inputs.fill, inputs.names)), np.float32))
+
+
+def tied(inputs: InputSpace, space: Space, draws: np.ndarray) -> np.ndarray:
+    """A sampler's draws [draw, unknown] as the likelihood saw them, with NaN where one does not apply."""
+    if space.sums is None and space.blanks is None:
+        return draws
+    return inputs.masked(with_known(space, draws.T.astype(float), np).T)[:, space.placement.any(1)]
 
 
 def prior_draws(space: Space) -> np.ndarray:
-    """[draw, unknown]: evenly spaced quantiles of each unknown condition's own prior."""
+    """[draw, unknown]: evenly spaced quantiles of each unknown condition's own prior, before `tied`.
+
+    Where conditions are tied, each column is put in the order of a joint draw, so that rows can be tied too.
+    """
+    values = _prior_quantiles(space)
+    if space.sums is None and space.blanks is None:
+        return values
+    joint = np.random.default_rng(0).normal(size=values.shape) @ space.root.T
+    return np.take_along_axis(values, joint.argsort(0).argsort(0), axis=0)
+
+
+def _prior_quantiles(space: Space) -> np.ndarray:
     ranks = (np.arange(PRIOR_DRAWS) + 0.5) / PRIOR_DRAWS
     if space.quantiles.shape[1] == 2:
         values = space.quantiles[:, 0] + ranks[:, None] * np.ptp(space.quantiles, axis=1)
@@ -93,7 +138,8 @@ def _design_quantiles(values: np.ndarray) -> np.ndarray:
     tail = 1 / (runs + 1)
     cumulative = tail + atoms[0] + inside * (1 - 2 * tail - sum(atoms))
     # Few runs leave wide gaps between them, and as wide a one past each end.
-    beyond = max(TAIL_SCALE, 1 / (runs - 1)) * np.log(np.maximum(tail / RANKS, 1))
+    near, depth = max(TAIL_SCALE, 1 / max(runs - 1, 1)), np.log(np.maximum(tail / RANKS, 1))
+    beyond = near * depth + max(FAR_TAIL_SCALE - near, 0) * np.maximum(depth - np.log(2), 0)
     return np.interp(RANKS, cumulative, grid) - beyond + beyond[::-1]
 
 
@@ -109,15 +155,25 @@ def _scores(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     return np.clip(ndtri((RANKS[ends[0]] + RANKS[ends[1]]) / 2), -3, 3)
 
 
-def _correlation(design: np.ndarray, quantiles: np.ndarray, linked: np.ndarray) -> np.ndarray:
-    """The design's correlations, shrunk so that those no larger than chance would give vanish."""
+def _correlation(
+    design: np.ndarray, quantiles: np.ndarray, linked: np.ndarray, summed: np.ndarray | None
+) -> np.ndarray:
+    """The design's correlations, shrunk so that those no larger than chance would give vanish.
+
+    Those between the parts of one sum, which `summed` [condition, condition] marks, are no chance, and stay.
+    """
     correlation = np.eye(len(linked))
     if linked.sum() > 1:
         found = np.corrcoef([_scores(design[:, i], quantiles[i]) for i in np.flatnonzero(linked)])
         pairs = found[np.triu_indices(len(found), 1)]
         chance = 3 * np.sum((1 - pairs**2) ** 2) / len(design)
         shrinkage = np.clip(chance / max(np.sum(pairs**2), 1e-12), LEAST_INDEPENDENCE, 1)
-        correlation[np.ix_(linked, linked)] = (1 - shrinkage) * found + shrinkage * np.eye(len(found))
+        target = np.eye(len(found))
+        if summed is not None:
+            target = np.where(
+                summed[np.ix_(linked, linked)] & (target == 0), (1 - LEAST_INDEPENDENCE) * found, target
+            )
+        correlation[np.ix_(linked, linked)] = (1 - shrinkage) * found + shrinkage * target
     return correlation
 
 

@@ -14,6 +14,7 @@ class Described(Protocol):
     known: dict[str, Any]
     diagnostics: dict[str, Any]
     units: dict[str, str]
+    log: dict[str, float]
 
     @property
     def warnings(self) -> list[str]: ...
@@ -50,12 +51,14 @@ def posterior_answer(posterior: Described, level: float = 0.95) -> Answer:
     warnings = posterior.warnings
     # Beside a warning, this sentence would read as a reassurance.
     assurances = [] if warnings else _resemblance(posterior.diagnostics.get("resembles_study"))
-    table = _estimates(posterior.summary(level), information, level)
+    table = _estimates(posterior.summary(level), information, level, posterior.log)
     table["condition"] = [with_unit(name, posterior.units) for name in table["condition"]]
     key = (
         "An estimate is the posterior mean. The interval is the shortest range that holds the true value "
         f"with {percent(level)} probability. The prior is what was assumed before the sample was seen."
     )
+    if posterior.log:
+        key += f" For {listing(posterior.log)}, the mean and the shortest range are those of the logarithm."
     return Answer(warnings, assurances + sentences, table, key, list(posterior.diagnostics.get("notes", [])))
 
 
@@ -79,10 +82,14 @@ def _resemblance(resembles: bool | None) -> list[str]:
     return ["The sample resembles the study's runs."] if resembles else []
 
 
-def _estimates(summary: pd.DataFrame, information: pd.DataFrame, level: float) -> pd.DataFrame:
+def _estimates(
+    summary: pd.DataFrame, information: pd.DataFrame, level: float, log: dict[str, float]
+) -> pd.DataFrame:
     rows = []
     for name, row in summary.iterrows():
         estimate, lower, upper = rounded(list(row), row["upper"] - row["lower"])
+        if name in log and row["upper"] > 2 * row["lower"]:  # each end needs its own digits
+            estimate, lower, upper = (rounded([value], value)[0] for value in row)
         narrowing, learned = information.loc[name, ["narrowing", "learned"]]
         gain = f"{narrowing:.0%} less uncertain" if narrowing >= 0.005 else "shifted, but as uncertain"
         rows.append((name, estimate, f"{lower} to {upper}", gain if learned else "could not be told"))

@@ -77,6 +77,13 @@ def study_options(required: bool = True) -> Decorator:
         list_option("--categorical", "Conditions whose numbers are only labels."),
         list_option("--curves", "Prefixes of numbered columns that form a curve.", "PREFIXES"),
         list_option("--outlines", "The same for outlines, whose rotation is ignored.", "PREFIXES"),
+        list_option("--log", "Conditions on a log scale, or none.  [default: decided from the design]"),
+        list_option("--ordered", "Levels from least to most, as grade=B:A:AA.", "NAME=LEVELS"),
+        click.option(
+            "--image",
+            metavar="NAME",
+            help="The column that groups a run's particles, or none.  [default: found by name]",
+        ),
     )
 
 
@@ -86,7 +93,7 @@ training_options = _together(
     click.option("--chains", type=COUNT, metavar="N", help="Chains for each surface."),
     click.option("--size", metavar="FEATURE", help="A size feature to condition on, for sieved samples."),
     click.option(
-        "--forward", metavar="MODEL", help="The forward model: bass, linear or gp.  [default: bass]"
+        "--forward", metavar="MODEL", help="The forward model: auto, bass, linear or gp.  [default: auto]"
     ),
 )
 
@@ -146,6 +153,18 @@ def taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: options[name] for name in names if options[name] is not None}
 
 
-STUDY = ("design", "sheet", "run", "conditions", "features", "categorical", "curves", "outlines")
+STUDY = (
+    "design",
+    "sheet",
+    "run",
+    "conditions",
+    "features",
+    "categorical",
+    "curves",
+    "outlines",
+    "log",
+    "ordered",
+    "image",
+)
 TRAINING = ("components", "iterations", "chains", "size", "forward")
 SLURM = ("partition", "gpus", "time", "jobs", "cpus", "memory", "account", "sbatch")

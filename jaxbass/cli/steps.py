@@ -27,7 +27,15 @@ def start_device(device: str | None) -> None:
 
 
 def read_study(options: dict[str, Any]) -> Any:
-    return jaxbass.read_study(list(options["study"]), **taken(options, *STUDY))
+    arguments = taken(options, *STUDY)
+    if [name.lower() for name in arguments.get("log", [])] == ["none"]:
+        arguments["log"] = []
+    if arguments.get("image", "").lower() == "none":
+        arguments["image"] = False
+    if "ordered" in arguments:
+        pairs = [item.partition("=") for item in arguments["ordered"]]
+        arguments["ordered"] = {name: levels.split(":") for name, _, levels in pairs}
+    return jaxbass.read_study(list(options["study"]), **arguments)
 
 
 def keep_apart(out: Path, sources: Iterable[str]) -> None:

@@ -51,8 +51,8 @@ def simulate(out: Path, overwrite: bool, device: str | None, **options: Any) -> 
 def inspect(**options: Any) -> None:
     """Show what is understood of a study.
 
-    That is its runs, particles, conditions and features, and what was left out and why. Without
-    --conditions, list the columns to choose them from.
+    That is its runs, particles, conditions and features, the design's weaknesses, and what was left out and
+    why. Without --conditions, list the columns to choose them from.
     """
     click.echo(steps.read_study(options).describe() if options["conditions"] else _columns(options))
 
@@ -96,6 +96,7 @@ def train(out: Path, overwrite: bool, method: str, seed: int, device: str | None
     STUDY is a table with a row a particle or, with --design, a folder, a glob or several files.
     """
     from jaxbass.io.destinations import check_replaceable
+    from jaxbass.report.findings import record_answer
     from jaxbass.storage.archive import is_saved
 
     steps.start_device(device)
@@ -104,6 +105,7 @@ def train(out: Path, overwrite: bool, method: str, seed: int, device: str | None
     click.echo(study.describe(brief=True))
     settings = taken(options, *TRAINING)
     emulator = jaxbass.train(study, method, seed=seed, device=device, progress=True, **settings)
+    click.echo(f"\n{record_answer(emulator.track_record, emulator.warnings).text()}\n")
     check_replaceable([out], is_saved, study.sources, overwrite)  # a file may have appeared meanwhile
     emulator.save(out)
     click.echo(f"Saved the emulator (method {method}): {out}")

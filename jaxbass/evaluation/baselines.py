@@ -1,6 +1,7 @@
 """Direct baselines: regress each condition on a summary of the run, with no forward model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from jaxbass.basics.ragged import Ragged
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.evaluation.regressors import REGRESSORS, Predictions
 from jaxbass.methods.scores import NormalScores
+from jaxbass.study.conditions.scales import from_scale, to_scale
 from jaxbass.study.study import Study
 
 # A baseline's "draws" are its predictive distribution's quantiles, which carry no Monte Carlo error.
@@ -45,32 +47,43 @@ def predict_directly(
     method: str, study: Study, summaries: np.ndarray, knowns: Sequence[Mapping[str, Any]], seed: int
 ) -> list[Posterior]:
     """Each sample's unknown conditions by the regressor `method`, from `summaries` [run then sample, ...]."""
-    runs = len(study.design)
+    runs, log = len(study.design), study.log
     given = [name for name in study.conditions if any(name in known for known in knowns)]
-    columns = [summaries, *(_encoded(study.design[name], knowns) for name in given)]
+    columns = [summaries, *(_encoded(study.design[name], knowns, log.get(name)) for name in given)]
     inputs = _standardised(np.column_stack(columns), runs)
 
-    def regress(target: np.ndarray) -> Predictions:
+    def regress(applies: np.ndarray, target: np.ndarray) -> Predictions:
         centre, spread = target.mean(), target.std()
         with _THREADS.limit(limits=1, user_api="blas"):  # threads only slow such small matrices down
-            new, held_out = REGRESSORS[method](inputs[:runs], (target - centre) / spread, inputs[runs:], seed)
+            new, held_out = REGRESSORS[method](
+                inputs[:runs][applies], (target - centre) / spread, inputs[runs:], seed
+            )
         return centre + spread * new, centre + spread * held_out
 
     draws, prior = {}, {}
-    for name, values in study.design.drop(columns=given).items():
+    for name, column in study.design.drop(columns=given).items():
+        values, on_its_runs = column.dropna(), partial(regress, column.notna().to_numpy())
         if name in study.categorical:
-            draws[name], prior[name] = _classify(regress, pd.Categorical(values, study.levels[name]))
+            draws[name], prior[name] = _classify(on_its_runs, pd.Categorical(values, study.levels[name]))
         else:
-            draws[name], prior[name] = _estimate(regress, values.to_numpy())
+            scaled = _estimate(on_its_runs, to_scale(values.to_numpy(), log.get(name)))
+            least = 0 if name in log else -np.inf
+            draws[name], prior[name] = (
+                np.maximum(from_scale(np.array(each), log.get(name)), least) for each in scaled
+            )
     return [
-        Posterior(method, pd.DataFrame({name: draws[name][row] for name in draws}), pd.DataFrame(prior))
+        Posterior(
+            method, pd.DataFrame({name: draws[name][row] for name in draws}), pd.DataFrame(prior), log=log
+        )
         for row in range(len(knowns))
     ]
 
 
-def _encoded(values: pd.Series, knowns: Sequence[Mapping[str, Any]]) -> np.ndarray:
+def _encoded(values: pd.Series, knowns: Sequence[Mapping[str, Any]], offset: float | None) -> np.ndarray:
     """[run then sample, column] for a known condition; a sample that lacks it gets the training mean."""
-    every = pd.Series([*values, *(known.get(str(values.name)) for known in knowns)])
+    every = pd.Series([*values, *(known.get(str(values.name), np.nan) for known in knowns)])
+    if offset is not None:  # a lone zero control has no logarithm once it is held out
+        every = to_scale(every.clip(lower=values.min() / 10), offset)
     columns = pd.get_dummies(every.to_frame(), dtype=float).mask(every.isna(), axis=0)
     return columns.fillna(columns[: len(values)].mean()).to_numpy()
 

@@ -67,7 +67,15 @@ def _code() -> list[str]:
 def _data(plan: Plan) -> list[Any]:
     study = plan.study
     names = [study.conditions, study.features, study.curves, study.outlines, list(study.design.index)]
-    return [names, study.design.to_dict("list"), study.particles, list(plan.samples.values())]
+    conditions = [study.stated_log, study.levels, study.blanks, study.units]
+    return [
+        names,
+        study.design.to_dict("list"),
+        study.particles,
+        study.images,
+        conditions,
+        list(plan.samples.values()),
+    ]
 
 
 def _digest(value: Any) -> str:

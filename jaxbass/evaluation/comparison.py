@@ -31,5 +31,6 @@ def compare_errors(
 
 def _rmse(errors: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
     """[weighting, condition], with the average over conditions as a last column."""
-    rmse = np.sqrt(weights @ errors.to_numpy() ** 2 / weights.sum(axis=1, keepdims=True))
+    scored = np.maximum(weights @ errors.notna().to_numpy(float), 1)  # a condition may be blank for some runs
+    rmse = np.sqrt(weights @ errors.fillna(0).to_numpy() ** 2 / scored)
     return np.column_stack([rmse, rmse.mean(axis=1)])

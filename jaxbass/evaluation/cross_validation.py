@@ -12,6 +12,7 @@ from tqdm import tqdm
 from jaxbass.basics.checks import check_count, check_level
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import as_list, listing, match_name
+from jaxbass.calibration.strays import find_strays
 from jaxbass.calibration.training import FEWEST_TRAINING_RUNS
 from jaxbass.evaluation.checkpoint import Checkpoint
 from jaxbass.evaluation.cluster import run_on_cluster
@@ -97,7 +98,9 @@ def evaluate(
     record |= {"level": level, "seed": seed, "particles": particles, "alter": alter}
     record |= {name: value for taken in by_method.values() for name, value in taken.items()}
     record |= {"device": ", ".join(diagnostics["device"].unique())}
-    notes = gaps_in_training(study, splits, by)
+    notes = gaps_in_training(study, splits, by) + [stray.sentence(False) for stray in find_strays(study)]
+    if logged := [name for name in study.log if name not in given]:
+        notes.append(f"Errors and widths of {listing(logged)} are on a log scale, in powers of ten.")
     units = {name: unit for name, unit in study.units.items() if name in study.conditions}
     return Evaluation.of(details, probabilities, diagnostics, _as_data(record), notes, units)
 

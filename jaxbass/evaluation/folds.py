@@ -40,7 +40,7 @@ def group_runs(design: pd.DataFrame, groups: Groups | None, unused_columns: Iter
         )
     else:
         keys = [design[match_name(name, design.columns, "condition")] for name in as_list(groups)]
-    return runs.groupby(keys, sort=False).transform("min") if keys else runs
+    return runs.groupby(keys, sort=False, dropna=False).transform("min") if keys else runs
 
 
 def _labels(runs: pd.Series, groups: Mapping[str, Hashable] | pd.Series) -> pd.Series:
@@ -66,6 +66,8 @@ def make_folds(
     """One fold a group, or `count` folds of whole groups; with `by`, that within each of its levels."""
     if count is not None and count > groups.nunique():
         raise InputError(f"folds={count} is more than the study's {groups.nunique()} runs or groups of runs.")
+    if by is not None and design[by].isna().any():
+        raise InputError(f"by cannot be {by}, which is blank for some runs.")
     folds = []
     for level, members in [(None, groups)] if by is None else groups.groupby(design[by], sort=False):
         labels = members if count is None else members.map(_deal(members, count, seed))
@@ -96,15 +98,15 @@ def gaps_in_training(study: Study, folds: Sequence[Fold], by: str | None) -> lis
     """Notes on the runs whose training runs could not teach a condition, or the run's level of it."""
     notes = []
     for name, column in study.design.drop(columns=as_list(by)).items():
-        values = column.to_dict()
+        values = column.dropna().to_dict()
         constant: list[str] = []
         unseen: list[str] = []
         for fold in folds:
-            seen = {values[run] for run in fold.training}
+            seen = {values[run] for run in fold.training if run in values}
             if len(seen) == 1:
                 constant += fold.held_out
             elif name in study.categorical:
-                unseen += [run for run in fold.held_out if values[run] not in seen]
+                unseen += [run for run in fold.held_out if run in values and values[run] not in seen]
         if constant:
             notes.append(
                 f"{name} has one value in all the training runs for {listing(constant, 4)}. "

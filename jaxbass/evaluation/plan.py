@@ -1,7 +1,7 @@
 """An evaluation's checked arguments, and what each fold may see of the study."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +14,11 @@ from jaxbass.calibration.priors import make_space
 from jaxbass.encoding import InputSpace
 from jaxbass.evaluation.folds import Fold, derive_seed
 from jaxbass.evaluation.methods import TRAINING_OPTIONS
-from jaxbass.study.sample import FeatureGuide, read_sample
+from jaxbass.study.sample import FeatureGuide, Sample, read_sample, run_as_sample
 from jaxbass.study.study import Study
 
 Alter = Callable[[pd.DataFrame], pd.DataFrame]
+_ROW, _IMAGE = "particle", "(image)"
 
 
 class Task(NamedTuple):
@@ -32,7 +33,7 @@ class Case(NamedTuple):
 
     run: str
     cut: int | None
-    sample: np.ndarray
+    sample: Sample
     known: dict[str, Any]
     seed: int
 
@@ -48,7 +49,7 @@ class Plan:
     """
 
     study: Study
-    samples: Mapping[str, np.ndarray]
+    samples: Mapping[str, Sample]
     options: Mapping[str, Mapping[str, Any]]
     known: Sequence[str]
     cuts: Sequence[int | None]
@@ -61,17 +62,12 @@ class Plan:
 
     def training_study(self, fold: Fold) -> Study:
         """The fold's training runs, less any condition that they hold constant and so cannot teach."""
-        study = self.study.subset(fold.training)
-        values = study.design.to_numpy()
-        study.design = study.design.iloc[:, (values != values[0]).any(axis=0)]
-        study.conditions = list(study.design.columns)
-        study.categorical = [name for name in study.categorical if name in study.conditions]
-        return study
+        return self.study.subset(fold.training).varying()
 
     def check_beliefs(self) -> None:
         """Refuse bad bounds or priors now, and not after the first folds have been trained."""
-        inputs = InputSpace.of(self.study.design, self.study.categorical, self.study.units)
-        known = {name: self.study.design[name].iloc[0] for name in self.known}
+        inputs = InputSpace.of_study(self.study)
+        known = self.study.design[list(self.known)].iloc[0].dropna().to_dict()
         for options in self.options.values():
             if "bounds" in options or "prior" in options:
                 beliefs = Beliefs.of(inputs, known, options.get("bounds"), options.get("prior"))
@@ -98,19 +94,23 @@ class Plan:
             truth = {
                 name: self.study.design.at[run, name] for name in self.known if name in training.conditions
             }
-            known = {name: value for name, value in truth.items() if value in levels.get(name, [value])}
+            known = {
+                name: value
+                for name, value in truth.items()
+                if pd.notna(value) and value in levels.get(name, [value])
+            }
             # Not the training seed, which is derived from the same name when one run is held out.
             seed = derive_seed(self.seed, run, run)
             for cut in self.cuts:
                 cases.append(Case(run, cut, self.cut_down(run, self.samples[run], cut), known, seed))
         return cases
 
-    def cut_down(self, run: str, particles: np.ndarray, cut: int | None) -> np.ndarray:
+    def cut_down(self, run: str, sample: Sample, cut: int | None) -> Sample:
         """Random particles; a smaller cut of a run is part of every larger one."""
-        if cut is None or cut >= len(particles):
-            return particles
-        order = np.random.default_rng([derive_seed(self.seed, run), 1]).permutation(len(particles))
-        return particles[np.sort(order[:cut])]
+        if cut is None or cut >= len(sample.particles):
+            return sample
+        order = np.random.default_rng([derive_seed(self.seed, run), 1]).permutation(len(sample.particles))
+        return sample.rows(np.sort(order[:cut]))
 
 
 def _about(names: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -118,15 +118,20 @@ def _about(names: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for key, value in given.items() if (name := present.find(key)) is not None}
 
 
-def held_out_samples(study: Study, alter: Alter | None) -> dict[str, np.ndarray]:
-    """Each run's particles, after `alter` where there is one."""
-    samples = dict(zip(study.design.index, study.particles, strict=True))
+def held_out_samples(study: Study, alter: Alter | None) -> dict[str, Sample]:
+    """Each run as a sample, after `alter` where there is one."""
+    samples = {run: run_as_sample(study, run) for run in study.design.index}
     if alter is None:
         return samples
     guide = FeatureGuide.of(study.particles, study.features, study.run, study.units)
-    for run, particles in samples.items():
-        altered = alter(pd.DataFrame(particles, columns=study.features, copy=True))
+    for run, sample in samples.items():
+        table = pd.DataFrame(sample.particles, columns=study.features, copy=True).rename_axis(_ROW)
+        altered = alter(table)
         if not isinstance(altered, pd.DataFrame) or altered.empty:
             raise InputError(f"alter must return a DataFrame of particles, and left none of run {run!r}.")
-        samples[run] = read_sample(altered, guide, check_units=False)[0]
+        # Rows keep their images if they keep their index, or if they are as many as before.
+        if sample.images is not None and (altered.index.name == _ROW or len(altered) == len(sample.images)):
+            rows = altered.index if altered.index.name == _ROW else np.arange(len(altered))
+            altered = altered.assign(**{_IMAGE: pd.Series(sample.images).reindex(rows).to_numpy()})
+        samples[run] = read_sample(altered, replace(guide, image=_IMAGE), check_units=False)[0]
     return samples

@@ -10,8 +10,8 @@ import pandas as pd
 from jaxbass.basics.checks import check_level
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names, match_name
+from jaxbass.calibration.scores import BASELINE, keys_of, metrics_of, on_their_scales
 from jaxbass.evaluation.comparison import compare_errors
-from jaxbass.evaluation.scores import BASELINE, keys_of, metrics_of
 from jaxbass.evaluation.spellings import method_name
 from jaxbass.storage.records import Saveable, saved_as
 
@@ -37,11 +37,13 @@ class Evaluation(Saveable):
             log_loss, nothing_learned, and the guess-the-mean baseline's as baseline_rmse and so on.
         probabilities: run, method, condition, level, probability, truth (the run's true level).
         details: a row a run, method and unknown condition, with its group and all that `metrics` averages.
-        diagnostics: run, method, fold, converged, resembles_study, resemblance_p, particles, device.
+        diagnostics: run, method, fold, converged, resembles_study, resemblance_p, warned, particles,
+            device.
         options: the arguments that reproduce it.
         notes: what was unusual about the folds, in plain words.
         units: of the conditions that have one.
 
+    Conditions in `log` are scored on their log scale; `predictions` and `details` are in the user's units.
     Where `particles=` was a list, the tables gain a `particles` column (`particles_asked` in `diagnostics`).
     """
 
@@ -64,14 +66,40 @@ class Evaluation(Saveable):
         notes: list[str],
         units: dict[str, str] | None = None,
     ) -> "Evaluation":
-        """Draw the predictions and the metrics from `details`."""
+        """Draw the predictions and the metrics from `details`.
+
+        >>> import jaxbass
+        >>> study = jaxbass.Study(jaxbass.simulate(runs=12, particles=10), conditions=["x1"])
+        >>> found = jaxbass.evaluate(study, "ridge", folds=2)
+        >>> again = Evaluation.of(found.details, found.probabilities, found.diagnostics, found.options, [])
+        >>> again.metrics.equals(found.metrics)
+        True
+        """
         columns = [*keys_of(details, "run", "method", "condition"), "truth", "estimate", "lower", "upper"]
         predictions = details.loc[details["truth"].notna(), columns].reset_index(drop=True)
         tables = predictions, metrics_of(details), probabilities, details, diagnostics
         return cls(*tables, options, notes, units or {})
 
+    @property
+    def log(self) -> dict[str, float]:
+        """The conditions that are scored as log10(value + offset), each with its offset.
+
+        >>> import jaxbass
+        >>> study = jaxbass.Study(jaxbass.simulate(runs=12, particles=10), conditions=["x1"], log=["x1"])
+        >>> jaxbass.evaluate(study, "ridge", folds=2).log
+        {'x1': 0.0}
+        """
+        logged = self.details.reindex(columns=["condition", "log_offset"]).dropna()
+        return dict(zip(logged["condition"], logged["log_offset"], strict=True))
+
     def subset(self, runs: Iterable[str]) -> "Evaluation":
-        """The same predictions, scored over these runs alone: those of one feed, say."""
+        """The same predictions, scored over these runs alone: those of one feed, say.
+
+        >>> import jaxbass
+        >>> study = jaxbass.Study(jaxbass.simulate(runs=12, particles=10), conditions=["x1"])
+        >>> jaxbass.evaluate(study, "ridge", folds=2).subset(["R01", "R02"]).predictions["run"].tolist()
+        ['R01', 'R02']
+        """
         available = Names(self.diagnostics["run"])
         chosen = [available.match(run, "run") for run in runs]
         if not chosen:
@@ -96,7 +124,7 @@ class Evaluation(Saveable):
         """
         check_level(level)
         varies = self.details.groupby("condition")["truth"].transform("nunique") > 1
-        details = self.details[varies]
+        details = on_their_scales(self.details)[varies]
         if details["group"].nunique() < 2:
             raise InputError("compare needs an unknown numeric condition, and two or more runs or groups.")
 

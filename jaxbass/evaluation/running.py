@@ -5,11 +5,12 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from jaxbass import runtime
-from jaxbass.calibration.emulator import calibrate_many
+from jaxbass.calibration.inference import calibrate_many
 from jaxbass.calibration.training import train_many
 from jaxbass.evaluation.methods import BASELINES
 from jaxbass.evaluation.plan import Plan, Task
 from jaxbass.evaluation.tables import FoldResult
+from jaxbass.study.sample import Sample
 
 Item = TypeVar("Item")
 Finished = Generator[tuple[Task, FoldResult], None, None]
@@ -64,8 +65,8 @@ def _run_directly(plan: Plan, task: Task) -> FoldResult:
         if set(study.conditions) & set(plan.unknown):
             # Trained on samples of the same size, a regressor knows how noisy their summaries are.
             runs = zip(task.fold.training, study.particles, strict=True)
-            parts = [plan.cut_down(run, particles, cut) for run, particles in runs]
-            summaries = baselines.summarise(study.particles, parts, [case.sample for case in cases])
+            parts = [plan.cut_down(run, Sample(particles), cut).particles for run, particles in runs]
+            summaries = baselines.summarise(study.particles, parts, [case.sample.particles for case in cases])
             knowns, seed = [case.known for case in cases], plan.training_seed(task.fold)
             posteriors = baselines.predict_directly(task.method, study, summaries, knowns, seed)
         for case, posterior in zip(cases, posteriors, strict=True):

@@ -14,6 +14,22 @@ WIDEST_SCORE = 6.0
 SCORES = np.linspace(-WIDEST_SCORE, WIDEST_SCORE, 1025)
 
 
+class Sums(NamedTuple):
+    """Conditions whose shares of a total add up to 1. A value x has the share weight × (x − zero)."""
+
+    weights: Any  # [sum, condition]: 0 for a condition that is no part of it
+    zero: Any  # [condition]
+    movable: Any  # [round, sum, condition]: 1 for the parts that each round scales to fit the total
+
+
+class Blanks(NamedTuple):
+    """Conditions that do not apply at some levels of another, and are held at one value there."""
+
+    switch: Any  # [condition, condition]: 1 where the second is the one that the first depends on
+    levels: Any  # [level, condition]: the positions of those levels, padded with -1
+    fill: Any  # [condition]
+
+
 class Space(NamedTuple):
     """Each unknown condition is a rising function of a normal score, and the scores are jointly normal.
 
@@ -29,6 +45,8 @@ class Space(NamedTuple):
     log_density: Any  # [unknown, score]
     mean: Any  # [unknown]
     root: Any  # [unknown, unknown]: lower-triangular root of the scores' covariance
+    sums: Sums | None = None
+    blanks: Blanks | None = None
 
 
 def at_scores(space: Space, scores: Array) -> Array:
@@ -50,9 +68,22 @@ def at_ranks(space: Space, ranks: Array) -> tuple[Array, Array]:
     )
 
 
-def with_known(space: Space, values: Array) -> Array:
+def with_known(space: Space, values: Any, xp: Any = jnp) -> Any:
+    """All conditions, from the unknown ones, with their ties kept. `xp` is NumPy for finished draws."""
     # A product, not a gather: XLA would fuse that into the basis and redo all before it for every term.
-    return jnp.column_stack([space.placement, space.known]) @ jnp.vstack([values, jnp.ones_like(values[0])])
+    x = xp.column_stack([space.placement, space.known]) @ xp.vstack([values, xp.ones_like(values[0])])
+    if space.sums is not None:
+        weights, zero = space.sums.weights, space.sums.zero[:, None]
+        for movable in space.sums.movable:
+            # Scaling keeps each part's sign. The tiny addition lets parts that are all zero grow.
+            amounts = x - zero + 1e-9
+            rest = xp.maximum(1 - (weights * (1 - movable)) @ (x - zero), 0)
+            factor = rest / xp.maximum((weights * movable) @ amounts, 1e-20)
+            x = xp.where(movable.any(0)[:, None], zero + amounts * (movable.T @ factor), x)
+    if space.blanks is not None:
+        blank = (xp.abs(space.blanks.switch @ x - space.blanks.levels[..., None]) < 0.5).any(0)
+        x = xp.where(blank, space.blanks.fill[:, None], x)
+    return x
 
 
 def _look_up(table: Array, discrete: Array, scores: Array) -> Array:

@@ -34,7 +34,7 @@ def read_tables(files: list[Path], text: Iterable[str] = (), sheets: Sequence[st
 
 
 def concatenated(tables: Tables) -> pd.DataFrame:
-    """The tables one under another, with columns matched by name, and their notes and units."""
+    """The tables one under another, with columns matched by name, and their notes, units and sizes."""
     tables = _with_constants_as_typed(tables) if len(tables) > 1 else tables
     units = _common_units(tables)
     notes = [note for table in tables.values() for note in table.attrs.get("notes", [])]
@@ -55,6 +55,7 @@ def concatenated(tables: Tables) -> pd.DataFrame:
     )
     whole.attrs = {
         "notes": notes,
+        "file_rows": [len(table) for table in aligned.values()],
         "units": {name: units[folded(name)] for name in columns if folded(name) in units},
     }
     return whole

@@ -1,22 +1,27 @@
 """The standard figures. Each takes plain tables, such as the CSVs that the commands write."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from jaxbass.basics.answer import percent
 from jaxbass.basics.errors import InputError
-from jaxbass.basics.intervals import highest_density
 from jaxbass.report.style import COLORS, GREY, LIGHT_GREY, finish, label, looks, panels, styled
+from jaxbass.study.conditions.scales import estimate_and_interval, from_scale, to_scale
+
+Scales = Mapping[str, float] | None
 
 
 @styled()
-def plot_predictions(predictions: pd.DataFrame, title: str | None = None) -> Figure:
+def plot_predictions(predictions: pd.DataFrame, title: str | None = None, log: Scales = None) -> Figure:
     """Each run's estimate and interval against its true value, a panel a condition.
 
     `predictions` has the columns method, condition, truth, estimate, lower and upper.
+    `log` has the conditions to draw on a log scale, as `Evaluation.log` does.
 
     >>> row = dict(method="joint", condition="x1", truth=0.4, estimate=0.5, lower=0.3, upper=0.7)
     >>> plot_predictions(pd.DataFrame([row])).axes[0].get_title()
@@ -27,23 +32,41 @@ def plot_predictions(predictions: pd.DataFrame, title: str | None = None) -> Fig
     conditions = predictions.groupby("condition", sort=False)
     figure, grid = panels(conditions.ngroups)
     for axes, (condition, rows) in zip(grid, conditions, strict=True):
+        offset = (log or {}).get(condition)
         tied = rows.groupby("method")["truth"].size().max() > 2 * rows["truth"].nunique() > 2
-        for method, runs in (_spread_ties(rows) if tied else rows).groupby("method", sort=False):
+        for method, runs in (_spread_ties(rows, offset) if tied else rows).groupby("method", sort=False):
             _draw_runs(axes, runs, label(method), look[method])
         ends = [rows["truth"].min(), rows["truth"].max()]
         axes.plot(ends, ends, color="black", linewidth=0.8, linestyle="--", label="estimate = truth")
         axes.set(title=label(condition), xlabel="truth (ties set apart)" if tied else "truth")
-        axes.locator_params(nbins=5)
+        _set_scale(axes, "xy", offset, 5)
     figure.supylabel("estimate and interval")
     return finish(figure, title)
 
 
-def _spread_ties(rows: pd.DataFrame) -> pd.DataFrame:
+def _set_scale(axes: Axes, which: str, offset: float | None, ticks: int) -> None:
+    """With a zero control, a log axis turns linear below the offset."""
+    for name in which:
+        axis, set_scale = getattr(axes, f"{name}axis"), getattr(axes, f"set_{name}scale")
+        if offset is None:
+            axis.get_major_locator().set_params(nbins=ticks)
+            continue
+        if offset:
+            set_scale("symlog", linthresh=offset, linscale=0.4)
+        else:
+            set_scale("log")
+            axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.2)))
+        axis.get_major_locator().set_params(numticks=ticks)
+        axis.set_major_formatter("{x:g}")
+
+
+def _spread_ties(rows: pd.DataFrame, offset: float | None) -> pd.DataFrame:
     """A designed study repeats its levels, where one run's interval would hide the others'."""
-    levels = np.unique(rows["truth"])
+    truth = to_scale(rows["truth"], offset)
+    levels, ties = np.unique(truth), truth.groupby(truth)
     width = np.clip(0.7 * np.diff(levels).min(), 0.02 * np.ptp(levels), 0.12 * np.ptp(levels))
-    ties = rows.groupby("truth")["truth"]
-    return rows.assign(truth=rows["truth"] + width * ((ties.cumcount() + 0.5) / ties.transform("size") - 0.5))
+    moved = truth + width * ((ties.cumcount() + 0.5) / ties.transform("size") - 0.5)
+    return rows.assign(truth=from_scale(moved, offset))
 
 
 def _draw_runs(axes: Axes, runs: pd.DataFrame, name: str, look: dict) -> None:
@@ -97,6 +120,10 @@ def plot_probabilities(probabilities: pd.DataFrame, title: str | None = None) ->
     """The probability that each run's true level was given, in rising order, a panel a condition.
 
     `probabilities` has the columns run, method, condition, level, probability and truth.
+
+    >>> rows = dict(run="R1", method="joint", condition="feed", level=["a", "b"], probability=[0.8, 0.2])
+    >>> plot_probabilities(pd.DataFrame(rows).assign(truth="a")).axes[0].get_title()
+    'feed'
     """
     probabilities = _checked(probabilities, "run", "method", "condition", "level", "probability", "truth")
     right = probabilities["level"].astype(str) == probabilities["truth"].astype(str)
@@ -118,9 +145,15 @@ def plot_probabilities(probabilities: pd.DataFrame, title: str | None = None) ->
 
 @styled()
 def plot_posterior(
-    draws: pd.DataFrame, prior_draws: pd.DataFrame, level: float = 0.95, title: str | None = None
+    draws: pd.DataFrame,
+    prior_draws: pd.DataFrame,
+    level: float = 0.95,
+    title: str | None = None,
+    log: Scales = None,
 ) -> Figure:
     """A sample's posterior against its prior, a panel a condition; both tables have a column a condition.
+
+    `log` has the conditions to draw on a log scale, as `Posterior.log` does.
 
     >>> prior = pd.DataFrame({"x1": np.linspace(0, 1, 500)})
     >>> plot_posterior(prior / 4, prior).axes[0].get_title()
@@ -128,40 +161,47 @@ def plot_posterior(
     """
     prior_draws = _checked(prior_draws, *draws.columns)
     figure, grid = panels(draws.shape[1], height=1.9)
-    for axes, (name, after) in zip(grid, draws.items(), strict=True):
+    for axes, (name, column) in zip(grid, draws.items(), strict=True):
+        after, before = column.dropna(), prior_draws[name].dropna()
         if pd.api.types.is_numeric_dtype(after):
-            _draw_densities(axes, after.to_numpy(float), prior_draws[name].to_numpy(float), level)
+            _draw_densities(axes, after.to_numpy(float), before.to_numpy(float), level, (log or {}).get(name))
         else:
-            _draw_levels(axes, after, prior_draws[name])
+            _draw_levels(axes, after, before)
         axes.set_title(label(name))
     return finish(figure, title)
 
 
-def _draw_densities(axes: Axes, after: np.ndarray, before: np.ndarray, level: float) -> None:
+def _draw_densities(
+    axes: Axes, after: np.ndarray, before: np.ndarray, level: float, offset: float | None
+) -> None:
     """Each has its own bins, so that a narrow posterior keeps its shape."""
-    axes.stairs(*_density(before), fill=True, color=LIGHT_GREY, label="prior")
-    axes.stairs(*_density(before), color=GREY, linewidth=0.8, zorder=2)
-    heights, edges = _density(after)
+    axes.stairs(*_density(before, offset), fill=True, color=LIGHT_GREY, label="prior")
+    axes.stairs(*_density(before, offset), color=GREY, linewidth=0.8, zorder=2)
+    heights, edges = _density(after, offset)
     axes.stairs(heights, edges, fill=True, color=COLORS[0], alpha=0.6, label="posterior")
     below = -0.08 * heights.max()
-    interval = highest_density(after, level)
+    estimate, *interval = estimate_and_interval(after, level, offset)
     axes.plot(interval, [below, below], color="black", linewidth=1.5, label=f"{percent(level)} interval")
-    axes.plot(after.mean(), below, "o", color="black", markersize=5, label="estimate")
+    axes.plot(estimate, below, "o", color="black", markersize=5, label="estimate")
     axes.set_ylim(bottom=2 * below)
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
-    axes.locator_params(axis="x", nbins=4)
+    _set_scale(axes, "x", offset, 4)
 
 
-def _density(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    ends = np.quantile(draws, [0.0005, 0.9995])  # one far draw must not squeeze the rest
-    return np.histogram(draws, bins=30, range=(ends[0], ends[1]), density=True)
+def _density(draws: np.ndarray, offset: float | None) -> tuple[np.ndarray, np.ndarray]:
+    scaled = to_scale(draws, offset)
+    ends = np.quantile(scaled, [0.002, 0.998])  # a few far draws must not squeeze the rest
+    heights, edges = np.histogram(scaled, bins=30, range=(ends[0], ends[1]), density=True)
+    return heights, from_scale(edges, offset)
 
 
 def _draw_levels(axes: Axes, after: pd.Series, before: pd.Series) -> None:
     prior = before.astype(str).value_counts(normalize=True)
     posterior = after.astype(str).value_counts(normalize=True)
     levels = sorted({*prior.index, *posterior.index})
+    if after.dtype == "category":  # keep the order of its levels
+        levels = list(dict.fromkeys([*map(str, after.cat.categories), *levels]))
     places = range(len(levels))
     axes.barh(places, prior.reindex(levels, fill_value=0), 0.8, color=LIGHT_GREY, label="prior")
     shares = posterior.reindex(levels, fill_value=0)

@@ -5,6 +5,7 @@ import scipy
 
 from jaxbass.basics.answer import Answer, percent
 from jaxbass.basics.names import listing
+from jaxbass.calibration.track_record import RECORD_LEVEL
 from jaxbass.calibration.wording import with_unit
 from jaxbass.evaluation.result import Evaluation
 from jaxbass.report.figures import with_sample_sizes
@@ -27,10 +28,10 @@ def evaluation_answer(result: Evaluation) -> Answer:
         dict.fromkeys(filter(None, [*result.options.get("known", []), result.options.get("by")]))
     ):
         sentences[0] += f" Given as known: {listing(known, len(known))}."
-    warnings = []
+    warnings, scored = [], result.details.groupby("condition")["run"].nunique()
     for method, rows in metrics.groupby("method", sort=False):
         sentences.append(" ".join([f"Method {method}:", *_accuracy(rows, level), *_told(rows)]))
-        warnings += _narrow_intervals(method, rows, level, runs)
+        warnings += _narrow_intervals(method, rows, level, scored)
     for method, rows in diagnostics.groupby("method", sort=False):
         if stuck := _failed(rows, "converged"):
             warnings.append(f"Method {method}: the sampler did not converge for {stuck}.")
@@ -40,12 +41,24 @@ def evaluation_answer(result: Evaluation) -> Answer:
             (warnings if many else sentences).append(sentence)
         elif rows["resembles_study"].notna().all():
             sentences.append(f"Method {method}: every run resembled the rest of the study.")
+        if "warned" in rows and (warned := _failed(rows.assign(clear=~rows["warned"]), "clear")):
+            sentences.append(f"Method {method}: the answer came with a warning for {warned}.")
     key = (
         "RMSE is the root-mean-square error and width the intervals' mean width, in the condition's own "
         "units. SD is the condition's standard deviation across runs, so guessing the mean scores about 1. "
         "Coverage is the share of intervals that held the truth."
     )
     return Answer(warnings, sentences, _errors(metrics, level, result.units), key, result.notes)
+
+
+def record_answer(metrics: pd.DataFrame | None, warnings: list[str]) -> Answer:
+    """An emulator's track record and warnings, as `jaxbass train` prints them."""
+    if metrics is None:
+        return Answer(warnings, ["There are too few runs for a track record."], pd.DataFrame(), "", [])
+    sentence = " ".join(
+        ["Track record on held-out runs:", *_accuracy(metrics, RECORD_LEVEL), *_told(metrics)]
+    )
+    return Answer(warnings, [sentence], _errors(metrics, RECORD_LEVEL, {}).drop(columns="method"), "", [])
 
 
 def _accuracy(metrics: pd.DataFrame, level: float) -> list[str]:
@@ -75,7 +88,8 @@ def _told(metrics: pd.DataFrame) -> list[str]:
     return [f"{verdict}: {listing(names, len(names))}." for verdict, names in groups.items() if len(names)]
 
 
-def _narrow_intervals(method: str, metrics: pd.DataFrame, level: float, runs: int) -> list[str]:
+def _narrow_intervals(method: str, metrics: pd.DataFrame, level: float, scored: pd.Series) -> list[str]:
+    runs = metrics["condition"].map(scored)
     chance = scipy.stats.binom.cdf((metrics["coverage"] * runs).round(), runs, level)
     narrow = [
         f"{r.condition} ({r.coverage:.0%})" for r in metrics[chance < CHANCE_OF_FALSE_ALARM].itertuples()

@@ -113,7 +113,13 @@ def _calibration(posterior: Posterior, level: float, title: str | None) -> _Part
     alarm = "Warning: this result failed a check; see the report" if answer.warnings else None
     labels = {name: with_unit(name, posterior.units) for name in posterior.draws}
     after, before = (draws.rename(columns=labels) for draws in (posterior.draws, posterior.prior_draws))
-    figure = figures.plot_posterior(after, before, level, ". ".join(filter(None, [title, alarm])))
+    figure = figures.plot_posterior(
+        after,
+        before,
+        level,
+        ". ".join(filter(None, [title, alarm])),
+        _labelled(posterior.log, posterior.units),
+    )
     caption = "What the sample says of each condition (blue), against what was assumed before it (grey)."
     tables = {
         "The sample and the sampler": checks,
@@ -121,6 +127,10 @@ def _calibration(posterior: Posterior, level: float, title: str | None) -> _Part
     }
     options = {"method": posterior.method, "known": posterior.known, "level": level}
     return _Parts("Calibration", answer, {"posterior": Picture.of(figure, caption)}, tables, files, options)
+
+
+def _labelled(log: dict[str, float], units: dict[str, str]) -> dict[str, float]:
+    return {with_unit(name, units): offset for name, offset in log.items()}
 
 
 def evaluation_files(methods: Iterable[str], particles: int | list[int] | None = None) -> list[str]:
@@ -147,7 +157,7 @@ def _evaluation(result: Evaluation, title: str | None) -> _Parts:
     if len(result.probabilities):
         files["probabilities.csv"] = result.probabilities
     metrics, checks = figures.with_sample_sizes(result.metrics), result.diagnostics
-    failed = checks[["converged", "resembles_study"]].eq(False).any(axis=1)
+    failed = checks[["converged", "resembles_study"]].eq(False).any(axis=1) | checks.get("warned", False)
     tables = {
         "Numeric conditions": _scores(metrics, "crps", "interval_score"),
         "Categorical conditions": _scores(metrics, "accuracy", "log_loss"),
@@ -176,7 +186,7 @@ def _evaluation_pictures(result: Evaluation, title: str | None) -> dict[str, Pic
     predictions = result.predictions.assign(condition=labels)
     for method, rows in figures.with_sample_sizes(predictions).groupby("method", sort=False):
         pictures[_estimates_name(method)] = Picture.of(
-            figures.plot_predictions(rows, title),
+            figures.plot_predictions(rows, title, _labelled(result.log, result.units)),
             f"Method {method}: each held-out run's estimate and {percent(level)} interval against the truth.",
         )
     if len(result.probabilities):

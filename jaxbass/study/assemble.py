@@ -1,7 +1,8 @@
 """A study from files: one table, or a design sheet and the particle files of its runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,9 @@ def read_study(
     categorical: Sequence[str] | None = None,
     curves: Curves = None,
     outlines: Curves = None,
+    log: str | Sequence[str] | None = None,
+    ordered: Mapping[str, Sequence[str]] | None = None,
+    image: str | Literal[False] | None = None,
     sheet: str | Sequence[str] | None = None,
 ) -> Study:
     """Read a study from one table, or from a design sheet and particle files.
@@ -41,7 +45,7 @@ def read_study(
         sheet: the sheet to read in workbooks that hold several tables. It applies to each workbook that has a
             sheet of that name, be it the design or a particle file. Give a list if they need different names.
             If one workbook is both `source` and `design`, the design's sheet comes first in the list.
-        run, conditions, features, categorical, curves, outlines: as for `Study`.
+        run, conditions, features, categorical, curves, outlines, log, ordered, image: as for `Study`.
 
     Returns:
         The checked study. Its `sources` are the files that were read.
@@ -59,7 +63,7 @@ def read_study(
     """
     enforce("conditions", len(as_list(conditions)), "The study")
     design_file = None if design is None or isinstance(design, pd.DataFrame) else Path(design)
-    as_typed, sheets = [run, *as_list(categorical)], as_list(sheet)
+    as_typed, sheets = [run, *as_list(categorical), *(ordered or {})], as_list(sheet)
     if design_file:
         design = read_file(design_file, as_typed, sheets, needed=[run, *as_list(conditions)])
     one_workbook = (
@@ -76,7 +80,7 @@ def read_study(
         names = {file: _run_name(file) for file in tables} if len(tables) > 1 else {}
         table = concatenated(_with_runs(tables, run, names))
     try:
-        study = Study(table, run, conditions, features, categorical, curves, outlines)
+        study = Study(table, run, conditions, features, categorical, curves, outlines, log, ordered, image)
     except InputError as error:
         clues = [note for note in table.attrs["notes"] if "read as missing" in note or "mixed units" in note][
             :2
@@ -127,6 +131,7 @@ def _joined(tables: Tables, sheet: pd.DataFrame, run: str, conditions: list[str]
         _refuse_disagreement(where, rows[column], rows[name], table[twin])
     joined = pd.concat([rows, table.drop(columns=[column, *shared.values()])], axis=1)
     joined.attrs["notes"] = sheet.attrs.get("notes", []) + table.attrs["notes"]
+    joined.attrs["file_rows"] = table.attrs["file_rows"]
     joined.attrs["units"] = table.attrs["units"] | {
         name: unit for name, unit in sheet.attrs.get("units", {}).items() if name in design
     }

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbass.basics.names import counted, listing
+from jaxbass.study.conditions.ties import Blank, Sum
 
 
 class Described(Protocol):
@@ -17,6 +18,10 @@ class Described(Protocol):
     sources: list[Path]
     design: pd.DataFrame
     particles: list[np.ndarray]
+    image: str | None
+    images: list[np.ndarray] | None
+    blanks: dict[str, Blank]
+    ordered: dict[str, list[str]]
     conditions: list[str]
     categorical: list[str]
     features: list[str]
@@ -28,6 +33,15 @@ class Described(Protocol):
 
     @property
     def levels(self) -> dict[str, list[str]]: ...
+
+    @property
+    def log(self) -> dict[str, float]: ...
+
+    @property
+    def sums(self) -> list[Sum]: ...
+
+    @property
+    def weaknesses(self) -> list[str]: ...
 
     @property
     def notes(self) -> list[str]: ...
@@ -45,15 +59,18 @@ def headline(study: Described) -> str:
 
 def brief_account(study: Described) -> str:
     """The size, the features used, and what was left out."""
-    return "\n".join([headline(study), f"Features: {listing(_feature_names(study), 40)}", *study.notes])
+    scales = [f"On a log scale: {listing(study.log, 40)}"] if study.log else []
+    features = f"Features: {listing(_feature_names(study), 40)}"
+    return "\n".join([headline(study), *scales, features, *_images(study), *study.notes])
 
 
 def full_account(study: Described) -> str:
     """All that `jaxbass inspect` prints."""
     sections = {
         "Files": _wrapped(listing(study.sources, 5)),
-        "Runs": _wrapped(listing(study.design.index, 100)),
+        "Runs": _wrapped(listing(study.design.index, 100)) + _images(study),
         "Conditions": list(_conditions(study)),
+        "Weaknesses of the design": [line for each in study.weaknesses for line in _wrapped(each)],
         "Features used": _wrapped(listing(_feature_names(study), 1000)),
         "Columns left out": [
             line for group in left_out_groups(study.left_out, 200) for line in _wrapped(group)
@@ -74,13 +91,25 @@ def left_out_groups(left_out: dict[str, str], most: int) -> list[str]:
 
 def _conditions(study: Described) -> Iterator[str]:
     width = max(map(len, study.conditions))
+    log = study.log
     for name, values in study.design.items():
         if name in study.categorical:
             levels = (f"{level} ({counted(np.sum(values == level), 'run')})" for level in study.levels[name])
-            yield f"{name:{width}}  categorical: {', '.join(levels)}"
+            line = f"{'ordered' if name in study.ordered else 'categorical'}: {', '.join(levels)}"
         else:
             span = f"{values.min():g} to {values.max():g} {study.units.get(name, '')}".strip()
-            yield f"{name:{width}}  {span}, {counted(values.nunique(), 'value')}"
+            line = f"{span}, {counted(values.nunique(), 'value')}{', on a log scale' * (name in log)}"
+        if blank := study.blanks.get(name):
+            line += f"; does not apply where {blank.switch} is {' or '.join(blank.levels)}"
+        yield f"{name:{width}}  {line}"
+    yield from (f"{' + '.join(parts)} = {total:g} in every run" for parts, total in study.sums)
+
+
+def _images(study: Described) -> list[str]:
+    if study.images is None:
+        return []
+    source = "one a file" if study.image is None else f"by column {study.image!r}"
+    return [f"Images: {sum(run.max() + 1 for run in study.images):,}, {source}"]
 
 
 def _feature_names(study: Described) -> list[str]:

@@ -9,6 +9,7 @@ from jaxbass.basics.errors import InputError
 from jaxbass.basics.limits import enforce
 from jaxbass.basics.names import counted, listing
 from jaxbass.io.cells import as_labels, as_levels, as_quantity
+from jaxbass.io.values.numerals import MISSING
 from jaxbass.io.values.quantities import Quantity
 
 FEWEST_RUNS = 3
@@ -75,7 +76,7 @@ def differ(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 def read_condition(column: pd.Series, runs: RunRows, categorical: bool) -> tuple[np.ndarray, Quantity | None]:
-    """Each run's value of one condition, as floats or levels; and the column's numbers, if it has any."""
+    """Each run's value of one condition, as floats or levels or NaN; and the column's numbers, if any."""
     what = f"Condition {column.name!r}"
     categorical = categorical or column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype)
     if not categorical and (quantity := as_quantity(column)).holds_numbers:
@@ -87,26 +88,29 @@ def read_condition(column: pd.Series, runs: RunRows, categorical: bool) -> tuple
         quantity = quantity.from_first_day()
         numbers = quantity.values[runs.rows]
         _refuse_text(column, numbers, runs)
-        values = _one_a_run(column.name, numbers, runs)
-        if not differ(values.min(), values.max()):
-            raise InputError(
-                f"Condition {column.name!r} is {values[0]:g} in every run, so nothing can be learned of it. "
-                "Leave it out of the conditions."
-            )
-        return values, quantity
+        return _one_a_run(column.name, numbers, runs), quantity
     codes, levels = as_levels(column, what)
     places = _one_a_run(column.name, np.where(codes < 0, np.nan, codes)[runs.rows], runs, levels)
     advice = f"It is read as categorical, with levels such as {listing(map(repr, levels), 3)}."
     enforce("levels", len(levels), what, advice)
-    return np.array(levels, dtype=object)[places.astype(int)], None
+    return np.array([*levels, np.nan], dtype=object)[np.nan_to_num(places, nan=-1).astype(int)], None
+
+
+def refuse_constant(column: pd.Series) -> None:
+    """A numeric condition must differ between the runs that have it."""
+    if not differ(column.min(), column.max()):
+        raise InputError(
+            f"Condition {column.name!r} is {column.min():g} in every run, so nothing can be learned of it. "
+            "Leave it out of the conditions."
+        )
 
 
 def _refuse_text(column: pd.Series, numbers: np.ndarray, runs: RunRows) -> None:
     """A slip such as '1O' for 10 must not turn a numeric condition into a categorical one."""
     unread = np.flatnonzero(np.isnan(numbers))
     codes, words = as_labels(column.iloc[runs.rows].iloc[unread])
-    if words:
-        first = np.argmax(codes >= 0)
+    if text := [code for code, word in enumerate(words) if word.lower() not in MISSING]:
+        first = np.argmax(np.isin(codes, text))
         run = runs.at(unread[first])
         raise InputError(
             f"Condition {column.name!r} holds numbers, but {words[codes[first]]!r} in run {run}. "
@@ -116,7 +120,7 @@ def _refuse_text(column: pd.Series, numbers: np.ndarray, runs: RunRows) -> None:
 
 def _one_a_run(name: str, values: np.ndarray, runs: RunRows, levels: list[str] | None = None) -> np.ndarray:
     low, high = runs.extremes(values)
-    if np.isnan(low).any():
+    if np.isnan(low).all():
         raise InputError(f"Condition {name!r} has no value in {runs.named(np.isnan(low))}.")
     if (varies := differ(low, high)).any():
         first = np.argmax(varies)

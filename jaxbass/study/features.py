@@ -130,8 +130,8 @@ def complete_rows(columns: Columns) -> tuple[np.ndarray, list[str]]:
     return complete, [note] if gaps else []
 
 
-def particles_by_run(columns: Columns, runs: RunRows) -> tuple[list[np.ndarray], list[str]]:
-    """Each run's complete particles, as [particle, feature], and notes on the others."""
+def particles_by_run(columns: Columns, runs: RunRows) -> tuple[list[np.ndarray], np.ndarray, list[str]]:
+    """Each run's complete particles as [particle, feature], which rows those are, and notes on the rest."""
     complete, notes = complete_rows(columns)
     sizes = runs.count(complete)
     if not sizes.all():
@@ -142,7 +142,7 @@ def particles_by_run(columns: Columns, runs: RunRows) -> tuple[list[np.ndarray],
             "Fill the gaps, or leave out the run or the feature."
         )
     spans = (slice(start, start + size) for start, size in zip(runs.starts, runs.sizes, strict=True))
-    return [kept_rows(columns, complete, span) for span in spans], notes
+    return [kept_rows(columns, complete, span) for span in spans], complete, notes
 
 
 def kept_rows(columns: Columns, keep: np.ndarray, span: slice = slice(None)) -> np.ndarray:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,28 @@ from jaxbass.io.reading import check_sheets
 from jaxbass.io.several_files import concatenated, read_tables
 from jaxbass.io.values.quantities import Quantity
 from jaxbass.study.features import complete_rows, kept_rows
+from jaxbass.study.images import image_codes, image_column, renumbered
+from jaxbass.study.study import Study
 
 _GUIDE_PARTICLES = 4000
 _ENOUGH_FOR_A_MEDIAN = 20
+
+
+class Sample(NamedTuple):
+    """A checked sample."""
+
+    particles: np.ndarray  # [particle, feature], finite
+    images: np.ndarray | None = None  # each particle's image as a number from 0, if they are grouped
+
+    def rows(self, kept: np.ndarray) -> "Sample":
+        """The particles at these places."""
+        return Sample(self.particles[kept], None if self.images is None else renumbered(self.images[kept]))
+
+
+def run_as_sample(study: Study, run: str) -> Sample:
+    """One run of a study."""
+    place = study.design.index.get_loc(run)
+    return Sample(study.particles[place], None if study.images is None else study.images[place])
 
 
 @dataclass(frozen=True)
@@ -34,6 +53,7 @@ class FeatureGuide:
     possible: np.ndarray  # [2, feature]: the same for a sample with few particles
     run: str = "run"  # the study's name for the column of runs
     units: dict[str, str] = field(default_factory=dict)  # of the features that have one
+    image: str | None = None  # the study's column of images
 
     @classmethod
     def of(
@@ -42,6 +62,7 @@ class FeatureGuide:
         features: Sequence[str],
         run: str = "run",
         units: Mapping[str, str] | None = None,
+        image: str | None = None,
     ) -> "FeatureGuide":
         """The guide to a study, from its attributes of the same names."""
         # A guide is made for every fold, so it looks at an even share of each run and not at all particles.
@@ -64,6 +85,7 @@ class FeatureGuide:
             np.array(possible),
             run,
             {name: unit for name, unit in (units or {}).items() if name in features},
+            image,
         )
 
 
@@ -76,15 +98,15 @@ def _sizes(values: np.ndarray, shares: list[float]) -> np.ndarray:
 
 def read_sample(
     sample: Any, guide: FeatureGuide, *, check_units: bool = True, sheet: str | Sequence[str] | None = None
-) -> tuple[np.ndarray, list[str]]:
-    """A sample as a finite float64 array [particle, feature], and notes on what was left out.
+) -> tuple[Sample, list[str]]:
+    """A checked sample, and notes on what was left out.
 
     `sample` is a DataFrame, one particle as a Series or dict, an array with the features in the guide's
     order, or a path, folder, glob or list of paths. `sheet` chooses among the tables of a workbook.
 
     >>> guide = FeatureGuide.of([np.array([[1.0, 20.0], [2.0, 30.0]])], ["area", "shade"])
     >>> read_sample({"Shade": 25, "Area": 1.5}, guide)
-    (array([[ 1.5, 25. ]]), [])
+    (Sample(particles=array([[ 1.5, 25. ]]), images=None), [])
     """
     table = _as_table(sample, guide.features, as_list(sheet))
     if not len(table):
@@ -103,7 +125,10 @@ def read_sample(
     if check_units:
         _refuse_other_units(particles, guide)
     limits = [note for name, quantity in quantities.items() for note in quantity.limit_notes(name)]
-    return particles, [*table.attrs.get("notes", []), *limits, *notes]
+    named = Names(table.columns).find(guide.image) if guide.image else None
+    codes = image_codes(table, named or image_column(table, table.columns.difference(found, sort=False)))
+    images = None if codes is None else renumbered(codes[complete])
+    return Sample(particles, images), [*table.attrs.get("notes", []), *limits, *notes]
 
 
 def _feature(table: pd.DataFrame, column: str, unit: str) -> Quantity:

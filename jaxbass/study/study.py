@@ -2,8 +2,9 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,13 @@ from jaxbass.basics.names import Names, as_list, listing, match_name, natural_or
 from jaxbass.io.cells import as_quantity, with_tidy_names
 from jaxbass.io.values.quantities import Quantity
 from jaxbass.study import describe
-from jaxbass.study.design import RunRows, read_condition
+from jaxbass.study.conditions.order import level_order
+from jaxbass.study.conditions.scales import is_log_spaced, log_offsets
+from jaxbass.study.conditions.ties import Blank, Sum, constant_sums, find_blanks, unrecorded_runs
+from jaxbass.study.conditions.weaknesses import weaknesses_of
+from jaxbass.study.design import FEWEST_RUNS, RunRows, read_condition, refuse_constant
 from jaxbass.study.features import Curves, curve_columns, default_features, particles_by_run
+from jaxbass.study.images import image_codes, image_column, renumbered
 
 
 class Study:
@@ -30,14 +36,22 @@ class Study:
         categorical: conditions whose numbers are only labels.
         curves: profiles, as prefixes of numbered columns or as {name: its columns in order}.
         outlines: the same, for radii at equal angles, whose rotation and starting point mean nothing.
+        log: the conditions that have a log scale. None decides from the design, and [] means none.
+        ordered: {condition: its levels from least to most}. An ordered Categorical needs no entry.
+        image: the column that groups a run's particles into images. By default it is one that is plainly
+            named so, or else the file that a particle came from. False means no grouping.
 
     Attributes:
-        design: a row a run, sorted by name, and a column a condition.
+        design: a row a run, sorted by name, and a column a condition; NaN where one does not apply.
         particles: for each run of `design`, a finite float64 array [particle, feature].
+        images: for each run, each particle's image as a number from 0; None if there is no grouping.
         features: the columns of those arrays, with the points of curves and outlines last.
         conditions: the conditions' names, spelled as in the table.
         categorical: those of the conditions that have levels.
+        ordered: the order of the levels, for those that have one.
+        blanks: for each condition that does not apply at some levels of another, those levels.
         units: the unit of each condition or feature that has one, such as 'days since 2024-03-01' for dates.
+        stated_log: the conditions named in `log`, or None if the design decides.
         left_out: why each unused column was left out.
 
     Raises:
@@ -57,6 +71,9 @@ class Study:
         categorical: Sequence[str] | None = None,
         curves: Curves = None,
         outlines: Curves = None,
+        log: str | Sequence[str] | None = None,
+        ordered: Mapping[str, Sequence[str]] | None = None,
+        image: str | Literal[False] | None = None,
     ) -> None:
         if not isinstance(table, pd.DataFrame):
             raise InputError(
@@ -78,18 +95,28 @@ class Study:
         points = [point for curve in (*self.curves.values(), *self.outlines.values()) for point in curve]
         asked = [columns.match(name, "feature column") for name in as_list(features)]
         asked = [name for name in asked if name not in points] + points
-        _refuse_two_roles([self.run, *self.conditions, *asked])
+        self.image = columns.match(image, "image column") if image else None
+        _refuse_two_roles([self.run, *self.conditions, *asked, *as_list(self.image)])
         runs = RunRows.of(table, self.run)
-        self._read_design(table, runs, as_list(categorical))
-        self._read_particles(table, runs, asked, choose=features is None)
+        self._read_design(table, runs, as_list(categorical), ordered or {})
+        complete = self._read_particles(table, runs, asked, choose=features is None)
+        self.images = None if image is False else self._read_images(table, runs, complete)
         numeric = [name for name in (*self.conditions, *self.features) if name not in self.categorical]
         units = stated_units | self.units
         self.units = {name: units[name] for name in numeric if name in units}
         # Runs are sorted by name, so that their order in a file changes no result.
-        self._keep(sorted(runs.names, key=natural_order))
+        self._keep(sorted(self._recorded_runs(), key=natural_order))
+        for _, column in self.design.drop(columns=self.categorical).items():
+            refuse_constant(column)
+        self.stated_log = None if log is None else self._checked_log(as_list(log))
 
-    def _read_design(self, table: pd.DataFrame, runs: RunRows, categorical: list[str]) -> None:
-        declared = [match_name(name, self.conditions, "condition") for name in categorical]
+    def _read_design(
+        self, table: pd.DataFrame, runs: RunRows, categorical: list[str], ordered: Mapping[str, Sequence[str]]
+    ) -> None:
+        if not isinstance(ordered, Mapping):
+            raise InputError("ordered must map each condition to its levels, as {'grade': ['B', 'A', 'AA']}.")
+        orders = {match_name(name, self.conditions, "condition"): order for name, order in ordered.items()}
+        declared = [*orders, *(match_name(name, self.conditions, "condition") for name in categorical)]
         values = {}
         for name in self.conditions:
             values[name], quantity = read_condition(table[name], runs, name in declared)
@@ -97,9 +124,47 @@ class Study:
                 self._record(name, quantity)
         self.design = pd.DataFrame(values, index=pd.Index(runs.names, name=self.run))
         self.categorical = [name for name in self.conditions if values[name].dtype == object]
+        self.ordered: dict[str, list[str]] = {}
+        for name, levels in self.levels.items():
+            if order := level_order(table[name], levels, orders.get(name)):
+                self.ordered[name] = order
+        self.blanks: dict[str, Blank] = find_blanks(self.design, self.categorical)
 
-    def _read_particles(self, table: pd.DataFrame, runs: RunRows, asked: list[str], choose: bool) -> None:
-        taken = {self.run, *self.conditions, *asked}
+    def _recorded_runs(self) -> list[str]:
+        """The runs that have a value for every condition that applies to them."""
+        unrecorded = unrecorded_runs(self.design, self.blanks)
+        notes = [
+            f"Left out for having no value of {name}: {listing(runs)}." for name, runs in unrecorded.items()
+        ]
+        self.remarks += notes
+        kept = list(self.design.index.difference([run for runs in unrecorded.values() for run in runs]))
+        if len(kept) < FEWEST_RUNS:
+            raise InputError(" ".join([f"Too few runs: a study needs at least {FEWEST_RUNS}.", *notes]))
+        return kept
+
+    def _checked_log(self, names: list[str]) -> list[str]:
+        names = [match_name(name, self.conditions, "condition") for name in names]
+        if labels := [name for name in names if name in self.categorical]:
+            raise InputError(f"{listing(labels)} is categorical, so it cannot have a log scale.")
+        return list(log_offsets(self.design, names))
+
+    def _read_images(
+        self, table: pd.DataFrame, runs: RunRows, complete: np.ndarray
+    ) -> list[np.ndarray] | None:
+        if self.image is None:
+            self.image = image_column(table, self.left_out, pd.factorize(table[self.run])[0])
+        if (codes := image_codes(table, self.image)) is None:
+            return None
+        self.left_out.pop(self.image or "", None)
+        ends = np.cumsum(runs.count(complete))[:-1]
+        images = [renumbered(run) for run in np.split(codes[runs.rows][complete], ends)]
+        return images if any(run.any() for run in images) else None
+
+    def _read_particles(
+        self, table: pd.DataFrame, runs: RunRows, asked: list[str], choose: bool
+    ) -> np.ndarray:
+        """Returns which of the runs' rows were kept."""
+        taken = {self.run, *self.conditions, *asked, self.image}
         others = [name for name in table.columns if name not in taken]
         quantities: dict[str, Quantity] = {}
         self.left_out = dict.fromkeys(others, "not asked for")
@@ -115,10 +180,11 @@ class Study:
                 f"A feature must hold numbers, and there are none in {listing(map(repr, unread))}."
             )
         self.features = list(columns)
-        self.particles, notes = particles_by_run(columns, runs)
+        self.particles, complete, notes = particles_by_run(columns, runs)
         for name, quantity in quantities.items():
             self._record(name, quantity)
         self.remarks += notes
+        return complete
 
     def _record(self, name: str, quantity: Quantity) -> None:
         self.remarks += quantity.limit_notes(name)
@@ -127,13 +193,59 @@ class Study:
 
     @property
     def levels(self) -> dict[str, list[str]]:
-        """Each categorical condition's levels, sorted by name.
+        """Each categorical condition's levels: in their order if they have one, and else by name.
 
         >>> import jaxbass
         >>> Study(jaxbass.simulate(runs=6, particles=5), conditions=["feed", "x1"]).levels
         {'feed': ['solid', 'solution']}
         """
-        return {name: sorted(set(self.design[name]), key=natural_order) for name in self.categorical}
+        seen = {name: set(self.design[name].dropna()) for name in self.categorical}
+        return {
+            name: [
+                level
+                for level in self.ordered.get(name, sorted(levels, key=natural_order))
+                if level in levels
+            ]
+            for name, levels in seen.items()
+        }
+
+    @property
+    def log(self) -> dict[str, float]:
+        """The conditions on a log scale, log10(value + offset), each with its offset: 0 unless a run has 0.
+
+        Unless they were named, this study's own runs decide, so a subset learns nothing from the others.
+
+        >>> table = pd.DataFrame({"run": range(6), "dose": 10.0 ** np.arange(6), "area": np.sqrt(range(6))})
+        >>> Study(table, conditions=["dose"]).log
+        {'dose': 0.0}
+        """
+        numeric = [name for name in self.conditions if name not in self.categorical]
+        if self.stated_log is not None:
+            return log_offsets(self.design, [name for name in numeric if name in self.stated_log])
+        spaced = [name for name in numeric if is_log_spaced(self.design[name])]
+        parts = {name for each in self.sums for name in each.parts} if spaced else set()
+        return log_offsets(self.design, [name for name in spaced if name not in parts])
+
+    @property
+    def sums(self) -> list[Sum]:
+        """The conditions that add up to one total in every run, up to rounding. Every draw keeps that sum.
+
+        >>> table = pd.DataFrame({"run": range(3), "a": [20, 50, 90], "b": [80, 50, 10], "area": [2, 4, 5.5]})
+        >>> Study(table, conditions=["a", "b"]).sums
+        [Sum(parts=['a', 'b'], total=100.0)]
+        """
+        others = [*self.categorical, *(self.stated_log or [])]
+        return constant_sums(self.design.drop(columns=others, errors="ignore"))
+
+    @property
+    def weaknesses(self) -> list[str]:
+        """What the design cannot teach, in sentences.
+
+        >>> table = pd.DataFrame({"run": range(6), "heat": [20, 80] * 3, "area": [2, 4, 5, 7, 8, 9.5]})
+        >>> Study(table, conditions=["heat"]).weaknesses
+        ['No run has heat between 20 and 80, so its effect there is a guess.']
+        """
+        return weaknesses_of(self.design, self.log, self.sums)
 
     @property
     def notes(self) -> list[str]:
@@ -149,7 +261,7 @@ class Study:
 
     @property
     def table(self) -> pd.DataFrame:
-        """The cleaned table: run, conditions and features, a row a particle.
+        """The cleaned table: run, conditions, features and any column of images, a row a particle.
 
         >>> import jaxbass
         >>> Study(jaxbass.simulate(runs=6, particles=5), conditions=["x1"], features=["area"]).table.shape
@@ -158,6 +270,8 @@ class Study:
         rows = np.repeat(np.arange(len(self.design)), [len(run) for run in self.particles])
         measured = pd.DataFrame(np.concatenate(self.particles), columns=self.features)
         table = pd.concat([self.design.iloc[rows].reset_index(), measured], axis=1)
+        if self.images is not None and self.image:
+            table = table.assign(**{self.image: np.concatenate(self.images) + 1})
         table.attrs["units"] = dict(self.units)
         return table
 
@@ -183,6 +297,24 @@ class Study:
         places = self.design.index.get_indexer(runs)
         self.design = self.design.iloc[places]
         self.particles = [self.particles[place] for place in places]
+        self.images = None if self.images is None else [self.images[place] for place in places]
+
+    def varying(self, least: int = 2) -> "Study":
+        """The same study without the conditions that its runs hold constant or leave blank.
+
+        Args:
+            least: how many different values a condition needs.
+
+        >>> import jaxbass
+        >>> study = Study(jaxbass.simulate(runs=8, particles=5), conditions=["feed", "x1"])
+        >>> study.subset(study.design.index[study.design["feed"] == "solid"]).varying().conditions
+        ['x1']
+        """
+        part = copy.copy(self)
+        part.design = self.design.loc[:, self.design.nunique() >= least]
+        part.conditions = list(part.design.columns)
+        part.categorical = [name for name in self.categorical if name in part.conditions]
+        return part
 
     def describe(self, brief: bool = False) -> str:
         """What was understood: runs, particles, conditions, features, units, and what was left out and why.
@@ -213,6 +345,6 @@ def _with_run_as_column(table: pd.DataFrame, run: str) -> pd.DataFrame:
 def _refuse_two_roles(names: list[str]) -> None:
     if twice := [name for name, uses in Counter(names).items() if uses > 1]:
         raise InputError(
-            f"Column {listing(map(repr, twice))} is named more than once. A column is the run, a condition "
-            "or a feature, and only one of them."
+            f"Column {listing(map(repr, twice))} is named more than once. A column is the run, the image, a "
+            "condition or a feature, and only one of them."
         )

@@ -9,16 +9,17 @@ from jaxbass.encoding import InputSpace
 from jaxbass.inverse.space import at_ranks, at_scores
 
 INPUTS = InputSpace(["a", "b"], {}, np.zeros(2), np.ones(2))
+SIGNED = InputSpace(["a", "b"], {}, -np.ones(2), np.ones(2))
 SPREAD = np.linspace(0, 1, 60)
 
 
-def space(a, b, follow_design=True, **stated):
-    beliefs = Beliefs.of(INPUTS, stated.get("known"), stated.get("bounds"), None)
-    return make_space(INPUTS, np.column_stack([a, b]), beliefs, follow_design)
+def space(a, b, follow_design=True, inputs=INPUTS, **stated):
+    beliefs = Beliefs.of(inputs, stated.get("known"), stated.get("bounds"), None)
+    return make_space(inputs, np.column_stack([a, b]), beliefs, follow_design)
 
 
 def test_the_prior_holds_repeated_bounds_and_reaches_a_little_past_the_range():
-    levels, spread = prior_draws(space(np.arange(60) % 5 / 4, SPREAD)).T
+    levels, spread = prior_draws(space(np.arange(60) % 5 / 4, SPREAD, inputs=SIGNED)).T
     assert highest_density(levels, 0.9) == (0, 1)
     assert np.mean(spread == 0) < 0.005
     assert np.mean((spread < 0) | (spread > 1)) == pytest.approx(2 / 61, abs=0.005)
@@ -39,7 +40,7 @@ def test_the_papers_prior_is_uniform_whatever_the_design():
 
 def test_the_prior_of_a_few_runs_reaches_as_far_as_a_new_run_does():
     runs = np.linspace(0.2, 0.8, 4)  # where four uniform draws on [0, 1] lie on average
-    draws = prior_draws(space(*[(runs - 0.2) / 0.6] * 2))[:, 0] * 0.6 + 0.2
+    draws = prior_draws(space(*[(runs - 0.2) / 0.6] * 2, inputs=SIGNED))[:, 0] * 0.6 + 0.2
     assert np.mean((draws < 0.05) | (draws > 0.95)) >= 0.1
 
 
@@ -51,3 +52,9 @@ def test_the_uniform_prior_holds_repeated_bounds_and_is_the_same_by_ranks_and_by
     ranks = np.tile(np.float32((np.arange(len(draws)) + 0.5) / len(draws)), (2, 1))
     np.testing.assert_allclose(at_ranks(uniform, ranks)[0].T, draws, atol=1e-5)
     np.testing.assert_allclose(at_scores(uniform, ndtri(ranks)).T, draws, atol=1e-5)
+
+
+def test_the_prior_reaches_well_past_the_range_but_not_below_zero():
+    draws = prior_draws(space(SPREAD[::4] / SPREAD[-4], SPREAD[::4] / SPREAD[-4]))[:, 0]
+    assert draws.min() == 0
+    assert np.mean(draws > 1.5) > 0.1 * np.mean(draws > 1)

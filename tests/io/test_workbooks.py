@@ -161,7 +161,9 @@ def test_a_sheet_is_chosen_in_each_workbook_that_has_it(tmp_path):
         read_study(two, design=design, conditions=["heat"], sheet="Plan")
     with pytest.raises(InputError, match=r"no sheet 'Dta'\. Did you mean 'Data'"):
         read_study(one, design=design, conditions=["heat"], sheet=["Plan", "Dta"])
-    assert len(read_sample(two, FeatureGuide.of(study.particles, study.features), sheet="Raw")[0]) == 3
+    assert (
+        len(read_sample(two, FeatureGuide.of(study.particles, study.features), sheet="Raw")[0].particles) == 3
+    )
 
 
 def test_one_workbook_may_hold_both_the_design_and_the_particles(tmp_path):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from jaxbass import Evaluation, Posterior
-from jaxbass.evaluation.scores import score_categorical, score_numeric
+from jaxbass.calibration.scores import score_categorical, score_numeric
 
 
 def make_posterior(told=("x1",), untold=("x2",), levels=("solid", "solution"), **diagnostics):
@@ -27,11 +27,11 @@ def make_evaluation(errors=None, methods=("joint",), runs=40, claimed=1.0, feed=
     ends = np.array([-1.96, 1.96])
     for condition, error in (errors or {"x1": 0.3, "x2": 1.0}).items():
         for run, truth in zip(names, rng.normal(size=runs), strict=True):
-            guess = score_numeric(np.zeros(2), ends, truth, 0.95)
+            guess = score_numeric(np.zeros(2), [0, *ends], truth, 0.95)
             for method in methods:
                 estimate = truth + error * rng.normal() if error < 1 else 0.0
                 interval = estimate + claimed * error * ends
-                own = score_numeric(interval, interval, truth, 0.95)
+                own = score_numeric(interval, [estimate, *interval], truth, 0.95)
                 details.append(_row(run, method, condition, own, guess, truth=truth, learned=error < 1))
     for run in names if feed else []:
         for method in methods:

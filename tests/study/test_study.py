@@ -81,7 +81,7 @@ def test_mess_changes_nothing(seed):
         (lambda t: changed(t, 25, "x1", 99), {}, "'x1' varies within run R02: R02 has both .* and 99"),
         (lambda t: changed(t, 25, "feed", "gel"), {}, "'feed' varies within run R02: R02 has both 'gel'"),
         (lambda t: changed(t, 25, "x1", "12 C"), {}, "'x1' holds numbers, but '12 C' in run R02"),
-        (lambda t: changed(t, t.run == "R03", "x1", None), {}, "'x1' has no value in run R03"),
+        (lambda t: changed(t, t.run > "R03", "x1", None), {}, "'x1' has no value in runs R04, R05"),
         (lambda t: changed(t, 25, "run", " "), {}, "blank in 1 row with data, first in data row 26"),
         (
             lambda t: changed(t, t.run == "R03", "area", None),

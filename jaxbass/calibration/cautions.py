@@ -1,0 +1,96 @@
+"""Warnings for an answer that the design cannot support."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbass.beliefs import Beliefs
+from jaxbass.encoding import InputSpace
+from jaxbass.study.conditions.weaknesses import confounded_pairs, gaps, never_apart, no_runs_between
+
+# A sample must multiply the odds of a stretch with no runs by this much, times the number of conditions
+# that it tells something of. Samples like the runs then seldom do so for any condition.
+BAYES_FACTOR = 6.0
+LEAST_SHARE = 0.02  # of the draws: fewer are too few to measure odds by
+TOLD = 0.8  # a condition counts as told if its SD is under this share of the prior's
+CHANCE_OUTSIDE = 0.03  # that a sample like the runs lies beyond the margin of any told condition
+LEAST_MARGIN = 0.05  # of the range: so short a step beyond the runs is safe
+GAP_EDGE = 0.1  # of a gap: at each end, what still counts as the level itself
+
+
+class Stretch(NamedTuple):
+    """A range of one condition, on the unit scale, that has no runs."""
+
+    low: float
+    high: float
+    warning: str
+
+    def share(self, draws: np.ndarray) -> float:
+        return float(np.mean((draws > self.low) & (draws < self.high)))
+
+
+def design_warnings(inputs: InputSpace, x: np.ndarray, beliefs: Beliefs) -> list[str]:
+    """What speaks against an answer whatever the sample: confounding, and known values between levels."""
+    design, unknown = inputs.decode(inputs.masked(x)), set(beliefs.unknown(inputs))
+    warnings = [
+        f"{never_apart(pair)} The answer holds only if they went together in this sample too."
+        for pair in confounded_pairs(design, inputs.sums)
+        if unknown & set(pair)
+    ]
+    for name, value in beliefs.known.items():
+        if name not in inputs.levels:
+            for gap, (low, high) in _gaps(inputs, name, design[name].to_numpy()):
+                if low < inputs.to_unit(name, value) < high:
+                    warnings.append(
+                        f"The value given for {name} is unlike the runs'. {no_runs_between(name, gap)}"
+                    )
+    return warnings
+
+
+def range_warnings(
+    inputs: InputSpace, x: np.ndarray, unknown: list[str], after: np.ndarray, before: np.ndarray
+) -> list[str]:
+    """Where the sample pulls its answer to a stretch with no runs. Draws are encoded, [draw, unknown]."""
+    pairs = {
+        name: (posterior[~np.isnan(posterior)], prior[~np.isnan(prior)])
+        for name, posterior, prior in zip(unknown, after.T, before.T, strict=True)
+        if name not in inputs.levels and np.mean(~np.isnan(posterior)) > 0.5 and not np.isnan(prior).all()
+    }
+    told = max(1, sum(posterior.std() < TOLD * prior.std() for posterior, prior in pairs.values()))
+    runs, warnings = inputs.masked(x), []
+    for name, (posterior, prior) in pairs.items():
+        for stretch in _stretches(inputs, name, runs[:, inputs.names.index(name)], told):
+            now, earlier = stretch.share(posterior), max(stretch.share(prior), 0.5 / len(prior))
+            if now >= LEAST_SHARE and now * (1 - earlier) > BAYES_FACTOR * told * earlier * (1 - now):
+                warnings.append(stretch.warning)
+    return warnings
+
+
+def _stretches(inputs: InputSpace, name: str, runs: np.ndarray, told: int) -> Iterator[Stretch]:
+    runs = runs[~np.isnan(runs)]
+    count, (least, most) = len(runs), inputs.from_unit(name, np.array([0.0, 1.0]))
+    # One more uniform run lies m ranges past a given end with probability (1 + m)^(1 - n) / (n + 1).
+    usual = (2 * told / (count + 1) / CHANCE_OUTSIDE) ** (1 / max(count - 1, 1)) - 1
+    # An end that runs repeat was chosen, and is not the extreme of a random spread.
+    below, above = (max(LEAST_MARGIN, usual * (np.sum(runs == end) < 2)) for end in (0, 1))
+    room = -inputs.floor(name)  # down to zero, where the prior ends
+    if room > 2 * LEAST_MARGIN:
+        below = min(below, 0.9 * room)
+    warning = (
+        "The sample presses on or past the {} end of the study's range of {}, {:g} to {:g}. "
+        "The true value may lie further out than the interval reaches."
+    )
+    yield Stretch(-np.inf, -below, warning.format("lower", name, least, most))
+    yield Stretch(1 + above, np.inf, warning.format("upper", name, least, most))
+    for gap, ends in _gaps(inputs, name, inputs.from_unit(name, runs)):
+        yield Stretch(*ends, f"The answer falls where the design has no runs. {no_runs_between(name, gap)}")
+
+
+def _gaps(
+    inputs: InputSpace, name: str, values: np.ndarray
+) -> Iterator[tuple[tuple[float, float], tuple[float, float]]]:
+    """Each gap in the user's units, and its middle on the unit scale."""
+    for gap in gaps(values, inputs.log.get(name)):
+        low, high = inputs.to_unit(name, np.array(gap))
+        yield gap, (low + GAP_EDGE * (high - low), high - GAP_EDGE * (high - low))

@@ -1,0 +1,175 @@
+"""From checked samples to posteriors: the prior, the method's draws, and what speaks against them."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from jaxbass import runtime
+from jaxbass.basics.checks import check_count
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import Names
+from jaxbass.basics.progress import reporting, silent
+from jaxbass.basics.ragged import thinned
+from jaxbass.beliefs import Beliefs
+from jaxbass.calibration.cautions import design_warnings, range_warnings
+from jaxbass.calibration.posterior import Posterior
+from jaxbass.calibration.priors import make_space, prior_draws, tied
+from jaxbass.encoding import InputSpace
+from jaxbass.methods.populations import sample_until_converged
+from jaxbass.methods.protocol import Inference, Model, Query
+from jaxbass.methods.registry import METHODS, given_options
+from jaxbass.study.curves import CurveReduction
+from jaxbass.study.sample import Sample
+
+FLAG_LEVEL = 0.02
+WELL_OUTSIDE = 0.1  # of a condition's range: further than runs like the study's tend to lie
+LEAST_CHANCE_OF_APPLYING = 0.05  # below this, a condition that some levels leave blank is not reported
+
+
+class Trained(Protocol):
+    """The parts of an `Emulator` that calibration uses."""
+
+    method: str
+    inputs: InputSpace
+    x: np.ndarray
+    features: list[str]
+    curves: CurveReduction
+    model: Model
+    strays: list[str]
+
+    def _doubts(self, inferred: list[str]) -> list[str]: ...
+
+
+def calibrate_many(
+    emulators: Sequence[Trained],
+    samples: Sequence[Sample | np.ndarray],
+    knowns: Sequence[Any],
+    *,
+    seeds: Sequence[int],
+    bounds: Any = None,
+    prior: Any = None,
+    error: Any = None,
+    steps: int | None = None,
+    device: str | None = None,
+    progress: bool = False,
+    detailed: bool = False,
+    checked: bool = True,
+) -> list[Posterior]:
+    """`Emulator.calibrate` for checked samples of one method, at once.
+
+    Unless `detailed`, a method may leave out whatever an evaluation's scores do not need. Unless
+    `checked`, the answers are not checked against the design.
+    """
+    method = METHODS[emulators[0].method]
+    options = given_options({"steps": steps}, [method.name])
+    beliefs = [
+        Beliefs.of(each.inputs, known, bounds, prior) for each, known in zip(emulators, knowns, strict=True)
+    ]
+    grouped = [each if isinstance(each, Sample) else Sample(each) for each in samples]
+    queries = [_query(*each, error) for each in zip(emulators, grouped, beliefs, seeds, strict=True)]
+    with runtime.using(device), reporting("Calibrating", progress) as report:
+        found = method.calibrate(queries, report, detailed, **options)
+        posteriors = [
+            _posterior(*each, detailed) for each in zip(emulators, beliefs, queries, found, strict=True)
+        ]
+        if not checked:
+            return posteriors
+        if detailed and not method.follows_design:
+            # This method's own prior ends with the range, so its draws cannot show a sample that lies beyond.
+            queries = [query._replace(space=query.design_space) for query in queries]
+            found = [each for each, _ in sample_until_converged(method.likelihoods(queries), queries, silent)]
+    for i, posterior in enumerate(posteriors):
+        posterior.cautions += _design_cautions(emulators[i], beliefs[i], queries[i], found[i])
+    return posteriors
+
+
+def _design_cautions(emulator: Trained, beliefs: Beliefs, query: Query, found: Inference) -> list[str]:
+    inputs, x = emulator.inputs, emulator.x
+    after, before = (tied(inputs, query.space, draws) for draws in (found.draws, prior_draws(query.space)))
+    return range_warnings(inputs, x, beliefs.unknown(inputs), after, before) + design_warnings(
+        inputs, x, beliefs
+    )
+
+
+def _query(emulator: Trained, sample: Sample, beliefs: Beliefs, seed: int, error: Any) -> Query:
+    space = design_space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=True)
+    if not METHODS[emulator.method].follows_design:
+        space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=False)
+    shifted, seed = _shifted(emulator, sample.particles, error), check_count("seed", seed, 0)
+    particles = emulator.curves(sample.particles)
+    return Query(emulator.model, particles, shifted, space, design_space, seed)
+
+
+def _shifted(emulator: Trained, sample: np.ndarray, error: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    if error is None:
+        return []
+    features, sds = emulator.features, np.zeros(sample.shape[1])
+    names = Names(features)
+    stated = error if hasattr(error, "items") else dict.fromkeys(features, error)
+    for name, sd in stated.items():
+        if not isinstance(sd, int | float | np.number) or not 0 <= sd < np.inf:
+            raise InputError(f"The error of {name} must be an SD, a number of 0 or more, not {sd!r}.")
+        sds[features.index(names.match(name, "feature"))] = sd
+    some, columns = thinned(sample, 500), np.arange(len(sds))
+    steps = (sds * (columns == column) for column in np.flatnonzero(sds))
+    return [(emulator.curves(some + step), emulator.curves(some - step)) for step in steps]
+
+
+def _extrapolating(inputs: InputSpace, name: str) -> str:
+    low, high = (ends[inputs.names.index(name)] for ends in (inputs.low, inputs.high))
+    return (
+        f"What is given for {name} reaches outside the study's range, {low:g} to {high:g}. "
+        "There the emulator can only extrapolate."
+    )
+
+
+def _posterior(
+    emulator: Trained, beliefs: Beliefs, query: Query, found: Inference, detailed: bool
+) -> Posterior:
+    inputs, unknown = emulator.inputs, beliefs.unknown(emulator.inputs)
+    far = beliefs.beyond(inputs, WELL_OUTSIDE)
+    chance = found.diagnostics.get("resemblance_p")
+    diagnostics: dict[str, Any] = found.diagnostics | {
+        "resemblance_p": chance,
+        "resembles_study": None if chance is None else chance >= FLAG_LEVEL,
+        "particles": len(query.sample),
+        "device": runtime.describe_device(),
+        "notes": [_extrapolating(inputs, name) for name in beliefs.beyond(inputs, 0) if name not in far]
+        + found.notes
+        + emulator.strays,
+    }
+
+    def decoded(unit: np.ndarray) -> pd.DataFrame:
+        return inputs.decode(tied(inputs, query.space, unit), unknown)
+
+    draws, before = decoded(found.draws), decoded(prior_draws(query.space))
+    applies = draws.notna().mean()
+    shown = [
+        name for name in unknown if applies[name] >= LEAST_CHANCE_OF_APPLYING and before[name].notna().any()
+    ]
+    diagnostics["notes"] += [
+        f"{name} does not apply where {switch} is {' or '.join(absent)}. "
+        + (
+            f"Its answer supposes otherwise, as {applies[name]:.0%} of the draws do."
+            if name in shown
+            else "It is not reported."
+        )
+        for name, (switch, absent) in inputs.blanks.items()
+        if applies.get(name, 1) < 1 - LEAST_CHANCE_OF_APPLYING
+    ]
+    posterior = Posterior(emulator.method, draws[shown], before[shown], beliefs.known, diagnostics)
+    posterior.cautions = emulator._doubts(shown) + [_extrapolating(inputs, name) for name in far]
+    posterior.units = dict(inputs.units)
+    posterior.log = {name: offset for name, offset in inputs.log.items() if name in shown}
+    if detailed and found.chains is not None and shown:
+        unit, rhat, ess, modes = found.chains
+        columns = decoded(unit.reshape(-1, len(unknown)))[shown]
+        numbers = [column.cat.codes if name in inputs.levels else column for name, column in columns.items()]
+        posterior.particle_draws = (
+            np.column_stack(numbers).astype(float, copy=False).reshape(*unit.shape[:2], -1)
+        )
+        posterior.particle_diagnostics = pd.DataFrame({"rhat": rhat, "ess": ess})
+        posterior.particle_modes = decoded(modes)[shown]
+    return posterior

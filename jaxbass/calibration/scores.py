@@ -1,0 +1,149 @@
+"""Scores: of one forecast against its truth, and of a method over all runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxbass.calibration.posterior import Posterior
+from jaxbass.study.conditions.scales import estimate_and_interval, from_scale, to_scale
+from jaxbass.study.study import Study
+
+Row = dict[str, Any]
+
+# A few thousand draws resolve no smaller probability, and a level that no training run has gets zero.
+SMALLEST_PROBABILITY = 1e-4
+BASELINE = "baseline"
+NUMERIC_SCORES = ["estimate", "lower", "upper", "crps", "interval_score"]
+CATEGORICAL_SCORES = ["correct", "log_loss"]
+_SCORES = [*NUMERIC_SCORES, *CATEGORICAL_SCORES]
+# The columns that `score_run` gives. `log_offset` is NaN unless the condition is scored on a log scale.
+DETAILS = ["truth", *_SCORES, "learned", *(f"{BASELINE}_{name}" for name in _SCORES), "log_offset"]
+
+
+def crps(draws: np.ndarray, truth: float) -> float:
+    """The continuous ranked probability score, E|X − truth| − E|X − X'| / 2."""
+    errors = np.sort(np.asarray(draws, dtype=float) - truth)
+    ranks = 2 * np.arange(len(errors)) - len(errors) + 1
+    return float(np.mean(np.abs(errors)) - np.sum(ranks * errors) / len(errors) ** 2)
+
+
+def interval_score(lower: float, upper: float, truth: float, level: float) -> float:
+    """The interval's width, plus 2 / (1 − level) times the distance by which it misses."""
+    return upper - lower + 2 / (1 - level) * max(lower - truth, truth - upper, 0)
+
+
+def score_numeric(
+    draws: np.ndarray,
+    answer: Sequence[float] | np.ndarray,
+    truth: float,
+    level: float,
+    offset: float | None = None,
+) -> dict[str, float]:
+    """An answer (estimate, lower, upper) as it is, and its CRPS and interval score on the scale `offset`."""
+    _, lower, upper, truth = to_scale(np.array([*answer, truth]), offset)
+    scores = (*answer, crps(to_scale(draws, offset), truth), interval_score(lower, upper, truth, level))
+    return dict(zip(NUMERIC_SCORES, map(float, scores), strict=True))
+
+
+def score_categorical(probabilities: Mapping[str, float], truth: str) -> dict[str, float]:
+    """Whether the likeliest level is the true one (a tie shares the credit), and the log loss."""
+    highest = max(probabilities.values())
+    likeliest = [level for level, probability in probabilities.items() if probability == highest]
+    log_loss = np.log(1 / max(probabilities.get(truth, 0.0), SMALLEST_PROBABILITY))
+    return {"correct": (truth in likeliest) / len(likeliest), "log_loss": float(log_loss)}
+
+
+def score_run(
+    study: Study, training: Study, run: str, names: Sequence[str], posterior: Posterior | None, level: float
+) -> tuple[list[Row], list[Row]]:
+    """A held-out run's rows of scores and of levels' probabilities, beside guessing from `training`.
+
+    An answer is on the scale that its own training runs chose. The whole study only sets the scale on which
+    it is scored. Where there is no posterior for a condition, the guess stands in.
+    """
+    learned = {} if posterior is None else posterior.information["learned"]
+    details, probabilities, scales, guess_scales = [], [], study.log, training.log
+    for name in names:
+        truth, seen = study.design.at[run, name], training.design[name].dropna()
+        row: Row = {"condition": name}
+        if pd.isna(truth) or seen.empty:
+            continue
+        inferred = posterior if name in learned else None
+        if name in study.categorical:
+            shares = seen.value_counts(normalize=True).to_dict()
+            chances = shares if inferred is None else inferred.probabilities[name].to_dict()
+            own, guess = (score_categorical(each, truth) for each in (chances, shares))
+            probabilities += [
+                row | {"level": each, "probability": chances.get(each, 0.0), "truth": truth}
+                for each in study.levels[name]
+            ]
+        else:
+            offset = scales.get(name)
+            own = guess = score_numeric(
+                seen.to_numpy(), _guess(seen, level, guess_scales.get(name)), truth, level, offset
+            )
+            if inferred is not None:
+                draws = inferred.draws[name].dropna().to_numpy()
+                if offset is not None and name not in inferred.log:
+                    # A fold that chose a linear scale can answer 0 or less, which has no logarithm.
+                    draws = np.maximum(draws, study.design[name].min() / 10)
+                answer = estimate_and_interval(draws, level, inferred.log.get(name))
+                own = score_numeric(draws, answer, truth, level, offset)
+            row |= {"truth": truth, "log_offset": np.nan if offset is None else offset}
+        beside = {f"{BASELINE}_{score}": value for score, value in guess.items()}
+        details.append(row | own | beside | {"learned": bool(learned.get(name, False))})
+    return details, probabilities
+
+
+def _guess(values: pd.Series, level: float, offset: float | None) -> np.ndarray:
+    """Weibull's quantiles cover a new run at the stated rate, as the shortest interval would not."""
+    ends = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], method="weibull")
+    return np.array([np.clip(from_scale(to_scale(values, offset).mean(), offset), *ends), *ends])
+
+
+def on_their_scales(details: pd.DataFrame) -> pd.DataFrame:
+    """`details` with the truths, estimates and intervals of conditions on a log scale as logarithms."""
+    if "log_offset" not in details or not (logged := details["log_offset"].notna()).any():
+        return details
+    columns = ["truth", *(start + name for start in ("", f"{BASELINE}_") for name in NUMERIC_SCORES[:3])]
+    scaled = details.copy()
+    scaled.loc[logged, columns] = to_scale(
+        details.loc[logged, columns], details.loc[logged, ["log_offset"]].to_numpy()
+    )
+    return scaled
+
+
+def keys_of(table: pd.DataFrame, *names: str) -> list[str]:
+    """`names`, and `particles` where several sample sizes were tried."""
+    return [*names, "particles"] if "particles" in table else list(names)
+
+
+def metrics_of(details: pd.DataFrame) -> pd.DataFrame:
+    """Each method's scores over the runs in `details`, a row a condition, beside the baseline's."""
+    keys = keys_of(details, "method", "condition")
+    rows = [
+        dict(zip(keys, key, strict=True))
+        | _over_runs(runs, "")
+        | {"nothing_learned": 1 - runs["learned"].mean()}
+        | _over_runs(runs, f"{BASELINE}_")
+        for key, runs in on_their_scales(details).groupby(keys, sort=False)
+    ]
+    return pd.DataFrame(rows)
+
+
+def _over_runs(runs: pd.DataFrame, prefix: str) -> dict[str, float]:
+    truth, lower, upper = runs["truth"], runs[f"{prefix}lower"], runs[f"{prefix}upper"]
+    rmse = np.sqrt(((runs[f"{prefix}estimate"] - truth) ** 2).mean())
+    scores = {
+        "rmse": rmse,
+        "rmse_over_sd": rmse / truth.std() if truth.nunique() > 1 else np.nan,
+        "coverage": truth.between(lower, upper).mean() if truth.notna().any() else np.nan,
+        "width": (upper - lower).mean(),
+        "crps": runs[f"{prefix}crps"].mean(),
+        "interval_score": runs[f"{prefix}interval_score"].mean(),
+        "accuracy": runs[f"{prefix}correct"].mean(),
+        "log_loss": runs[f"{prefix}log_loss"].mean(),
+    }
+    return {prefix + name: score for name, score in scores.items()}
