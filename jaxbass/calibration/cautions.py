@@ -16,6 +16,7 @@ LEAST_SHARE = 0.02  # of the draws: fewer are too few to measure odds by
 TOLD = 0.8  # a condition counts as told if its SD is under this share of the prior's
 CHANCE_OUTSIDE = 0.03  # that a sample like the runs lies beyond the margin of any told condition
 LEAST_MARGIN = 0.05  # of the range: so short a step beyond the runs is safe
+LEVEL_MARGIN = 0.1  # the same in a design on levels, where many ordinary samples lie on an end
 GAP_EDGE = 0.1  # of a gap: at each end, what still counts as the level itself
 
 
@@ -72,8 +73,8 @@ def _stretches(inputs: InputSpace, name: str, runs: np.ndarray, told: int) -> It
     count, (least, most) = len(runs), inputs.from_unit(name, np.array([0.0, 1.0]))
     # One more uniform run lies m ranges past a given end with probability (1 + m)^(1 - n) / (n + 1).
     usual = (2 * told / (count + 1) / CHANCE_OUTSIDE) ** (1 / max(count - 1, 1)) - 1
-    # An end that runs repeat was chosen, and is not the extreme of a random spread.
-    below, above = (max(LEAST_MARGIN, usual * (np.sum(runs == end) < 2)) for end in (0, 1))
+    # The ends of a design on levels were chosen, and are not the extremes of a random spread.
+    below = above = LEVEL_MARGIN if 2 * len(np.unique(runs)) <= count else max(LEAST_MARGIN, usual)
     room = -inputs.floor(name)  # down to zero, where the prior ends
     if room > 2 * LEAST_MARGIN:
         below = min(below, 0.9 * room)

@@ -36,6 +36,10 @@ class Posterior(Saveable):
         cautions: those of `warnings` that do not come from `diagnostics`.
         units: of the conditions that have one.
         log: the conditions on a log scale, each with the offset in log10(value + offset).
+
+    >>> prior = pd.DataFrame({"x1": np.linspace(0, 1, 100)})
+    >>> list(Posterior("joint", prior / 4, prior).summary().columns)
+    ['estimate', 'lower', 'upper']
     """
 
     method: str

@@ -45,6 +45,11 @@ class Evaluation(Saveable):
 
     Conditions in `log` are scored on their log scale; `predictions` and `details` are in the user's units.
     Where `particles=` was a list, the tables gain a `particles` column (`particles_asked` in `diagnostics`).
+
+    >>> import jaxbass
+    >>> study = jaxbass.Study(jaxbass.simulate(runs=12, particles=10), conditions=["x1"])
+    >>> jaxbass.evaluate(study, "ridge", folds=2).metrics["condition"].tolist()
+    ['x1']
     """
 
     predictions: pd.DataFrame

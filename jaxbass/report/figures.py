@@ -33,13 +33,13 @@ def plot_predictions(predictions: pd.DataFrame, title: str | None = None, log: S
     figure, grid = panels(conditions.ngroups)
     for axes, (condition, rows) in zip(grid, conditions, strict=True):
         offset = (log or {}).get(condition)
+        _set_scale(axes, "xy", offset, 5)
         tied = rows.groupby("method")["truth"].size().max() > 2 * rows["truth"].nunique() > 2
         for method, runs in (_spread_ties(rows, offset) if tied else rows).groupby("method", sort=False):
             _draw_runs(axes, runs, label(method), look[method])
         ends = [rows["truth"].min(), rows["truth"].max()]
         axes.plot(ends, ends, color="black", linewidth=0.8, linestyle="--", label="estimate = truth")
         axes.set(title=label(condition), xlabel="truth (ties set apart)" if tied else "truth")
-        _set_scale(axes, "xy", offset, 5)
     figure.supylabel("estimate and interval")
     return finish(figure, title)
 
@@ -175,6 +175,7 @@ def _draw_densities(
     axes: Axes, after: np.ndarray, before: np.ndarray, level: float, offset: float | None
 ) -> None:
     """Each has its own bins, so that a narrow posterior keeps its shape."""
+    _set_scale(axes, "x", offset, 4)
     axes.stairs(*_density(before, offset), fill=True, color=LIGHT_GREY, label="prior")
     axes.stairs(*_density(before, offset), color=GREY, linewidth=0.8, zorder=2)
     heights, edges = _density(after, offset)
@@ -186,12 +187,11 @@ def _draw_densities(
     axes.set_ylim(bottom=2 * below)
     axes.set_yticks([])
     axes.spines["left"].set_visible(False)
-    _set_scale(axes, "x", offset, 4)
 
 
 def _density(draws: np.ndarray, offset: float | None) -> tuple[np.ndarray, np.ndarray]:
     scaled = to_scale(draws, offset)
-    ends = np.quantile(scaled, [0.002, 0.998])  # a few far draws must not squeeze the rest
+    ends = np.quantile(scaled, [0.005, 0.995])  # a few far draws must not squeeze the rest
     heights, edges = np.histogram(scaled, bins=30, range=(ends[0], ends[1]), density=True)
     return heights, from_scale(edges, offset)
 

@@ -23,7 +23,8 @@ def run(jaxbass_command):
     table[-10:].to_csv("part2.csv", index=False, sep=";", decimal=",")
     names = """--conditions 'a/b,=1+1,"<b>x</b>, $x_1$"' --features """ + ",".join(FEATURES)
     Posterior("joint", pd.DataFrame(), pd.DataFrame()).save("model")  # train replaces what jaxbass saved
-    jaxbass_command(f"train study.csv {names} --forward linear --components 3 --seed 3 --out model")
+    said = jaxbass_command(f"train study.csv {names} --forward linear --components 3 --seed 3 --out model")
+    assert "Track record on held-out runs" in said.stdout
     return jaxbass_command
 
 

@@ -164,3 +164,25 @@ def test_a_missing_gpu_is_found_before_anything_is_read(jaxbass_command, line):
     if jax.default_backend() != "cpu":
         pytest.skip("this machine has a GPU")
     assert "no GPU" in jaxbass_command(f"{line} --device gpu --out out", succeeds=False).stderr
+
+
+def test_inspect_shows_scales_orders_images_and_weaknesses(jaxbass_command):
+    rows = pd.RangeIndex(72)
+    design = {
+        "dose": 10.0 ** (rows // 18),
+        "heat": 20 + 60 * (rows // 6 % 2),
+        "grade": list("p" * 6 + "q" * 12) * 4,
+    }
+    pd.DataFrame({"run": rows // 6, **design, "slide": rows % 2, "area": rows**0.5}).to_csv(
+        "lab.csv", index=False
+    )
+    command = "inspect lab.csv --conditions dose,heat,grade --features area"
+    said = jaxbass_command(f"{command} --ordered grade=q:p --image slide").stdout
+    for words in [
+        "on a log scale",
+        "ordered: q (8 runs), p",
+        "Images: 24",
+        "No run has heat between 20 and 80",
+    ]:
+        assert words in said
+    assert "log scale" not in jaxbass_command(f"{command} --log none --image none").stdout

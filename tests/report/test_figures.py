@@ -112,3 +112,11 @@ def test_a_method_looks_the_same_in_any_company():
 def test_a_missing_column_is_named(evaluation_of):
     with pytest.raises(InputError, match="'lower'"):
         report.plot_predictions(evaluation_of().predictions.drop(columns="lower"))
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(0.0, "log"), (0.01, "symlog")])
+def test_a_log_scale_is_drawn_as_one(offset, scale):
+    prior = pd.DataFrame({"dose": np.geomspace(0.01, 1000, 500) - offset})
+    (axes,) = report.plot_posterior(prior[200:260], prior, log={"dose": offset}).axes
+    assert axes.get_xscale() == scale
+    assert -0.1 < axes.get_xlim()[0] < 0.02
