@@ -93,7 +93,8 @@ def tied(inputs: InputSpace, space: Space, draws: np.ndarray) -> np.ndarray:
     """A sampler's draws [draw, unknown] as the likelihood saw them, with NaN where one does not apply."""
     if space.sums is None and space.blanks is None:
         return draws
-    return inputs.masked(with_known(space, draws.T.astype(float), np).T)[:, space.placement.any(1)]
+    # Rounded, so that a part which the known ones fix has one value and not a cloud of rounding errors.
+    return inputs.masked(with_known(space, draws.T.astype(float), np).T.round(12))[:, space.placement.any(1)]
 
 
 def prior_draws(space: Space) -> np.ndarray:
