@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from blackjax.mcmc import random_walk
-from blackjax.mcmc.proposal import compute_asymmetric_acceptance_ratio
 from jax import Array
 
 from jaxbass.basics import mixing
@@ -51,10 +49,17 @@ class Keep(NamedTuple):
     modes: bool
 
 
+class State(NamedTuple):
+    """As blackjax's random walk has it."""
+
+    position: Any
+    logdensity: Any
+
+
 class Walk(NamedTuple):
     """A tile's chains, particles last. They move on the prior's ranks, where the prior is uniform."""
 
-    state: random_walk.RWState
+    state: State
     number: Array
     uniform: Array  # the next step's: carried, because XLA would otherwise redraw them for each use
 
@@ -64,7 +69,7 @@ def run_tile(wanted: Keep, tile: Tile, warmup: Array, thin: Array) -> ParticleDr
     unknowns, particles = len(tile.space.discrete), tile.observed.shape[1]
     start_key, key = jax.random.split(as_key(tile.key))
 
-    def walk_at(state: random_walk.RWState, number: Array) -> Walk:
+    def walk_at(state: State, number: Array) -> Walk:
         return Walk(
             state, number, jax.random.uniform(jax.random.fold_in(key, number), (2 + unknowns, particles))
         )
@@ -105,21 +110,27 @@ def run_tile(wanted: Keep, tile: Tile, warmup: Array, thin: Array) -> ParticleDr
 
 
 def _metropolis(
-    tile: Tile, state: random_walk.RWState, proposed: Array, uniform: Array, observed: Array
-) -> tuple[random_walk.RWState, Array]:
+    tile: Tile, state: State, proposed: Array, uniform: Array, observed: Array
+) -> tuple[State, Array]:
     """blackjax's step for one chain, on random numbers that were drawn for the whole tile at once."""
+    # Importing blackjax starts JAX's backends, which must wait until a device has been chosen.
+    from blackjax.mcmc import proposal, random_walk
 
     def decide(_: Array, log_ratio: Array, old: Any, new: Any) -> tuple[Any, tuple[Array, Array, None]]:
         chance = jnp.exp(jnp.minimum(log_ratio, 0))
-        return jax.tree.map(partial(jnp.where, uniform < chance), new, old), (uniform < chance, chance, None)
+        return jax.tree.map(partial(jnp.where, uniform < chance), State(*new), State(*old)), (
+            uniform < chance,
+            chance,
+            None,
+        )
 
     log_likelihood = pointwise(lambda tile, point: _log_likelihood(tile, *point))
-    log_ratio = compute_asymmetric_acceptance_ratio(random_walk.build_rmh_transition_energy(None))
+    log_ratio = proposal.compute_asymmetric_acceptance_ratio(random_walk.build_rmh_transition_energy(None))
     kernel = random_walk.rmh_proposal(
         lambda ranks: log_likelihood(tile, (ranks, observed)), lambda *_: proposed, log_ratio, decide
     )
     state, _, chance = kernel(as_key(tile.key), state)
-    return state, chance
+    return State(*state), chance
 
 
 def _fitted(tile: Tile, ranks: Array) -> Array:
@@ -139,17 +150,17 @@ def _reflect(ranks: Array) -> Array:
     return 1 - jnp.abs(1 - jnp.abs(ranks))
 
 
-def _start(tile: Tile, key: Array) -> random_walk.RWState:
+def _start(tile: Tile, key: Array) -> State:
     """Each chain starts from one pool of prior points, weighted by its own likelihood."""
     pool_key, choice_key = jax.random.split(key)
     pool = jax.random.uniform(pool_key, (len(tile.space.discrete), START_POOL))
     fitted = _fitted(tile, pool)
     log_weights = tile.observed.T @ fitted - 0.5 * jnp.sum(fitted**2, axis=0)
     ranks = pool[:, jax.random.categorical(choice_key, log_weights)]
-    return random_walk.RWState(ranks, _log_likelihood(tile, ranks, tile.observed))
+    return State(ranks, _log_likelihood(tile, ranks, tile.observed))
 
 
-def _modes(tile: Tile, kept: random_walk.RWState) -> Array:
+def _modes(tile: Tile, kept: State) -> Array:
     """The highest point that Adam meets from the best draw of each part of a chain."""
     usable = len(kept.position) // MODE_STARTS * MODE_STARTS
     ranks, heights = (part[:usable].reshape(MODE_STARTS, -1, *part.shape[1:]) for part in kept)

@@ -4,8 +4,6 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-from blackjax.mcmc import random_walk
-from blackjax.smc import adaptive_tempered, base, resampling
 from jax import Array
 
 from jaxbass.inverse.space import Space, at_scores, pointwise, with_known
@@ -19,7 +17,7 @@ SHORTEST_STEP = 0.12
 
 
 class Likelihood(Protocol):
-    """A normalised density of what was observed. It is a NamedTuple of arrays, so that JAX can batch it."""
+    """The density of what was observed. It is a NamedTuple of arrays, so that JAX can batch it."""
 
     def at(self, x: Array) -> tuple[Array, Array]:
         """At conditions x [condition, point]: the log density, and the squared standardised residual."""
@@ -52,10 +50,14 @@ def _log_likelihood_at(target: Target, white: Array) -> Array:
 
 def run_smc(size: int, target: Target, moves: Array) -> Population:
     """`size` equally weighted draws, from `moves` Metropolis steps at each temperature."""
+    # Importing blackjax starts JAX's backends, which must wait until a device has been chosen.
+    from blackjax.mcmc import random_walk
+    from blackjax.smc import adaptive_tempered, base, resampling
+
     unknowns = len(target.space.mean)
     start_key, key = jax.random.split(as_key(target.key))
 
-    def move(key: Array, state: random_walk.RWState, log_density: Any, centre: Array, root: Array) -> Any:
+    def move(key: Array, state: Any, log_density: Any, centre: Array, root: Array) -> Any:
         return _crank_nicolson(key, state, log_density, centre, root, moves), None
 
     kernel = adaptive_tempered.build_kernel(
@@ -91,17 +93,18 @@ def run_smc(size: int, target: Target, moves: Array) -> Population:
 
 
 def _crank_nicolson(
-    key: Array, state: random_walk.RWState, log_density: Any, centre: Array, root: Array, moves: Array
-) -> random_walk.RWState:
+    key: Array, state: Any, log_density: Any, centre: Array, root: Array, moves: Array
+) -> Any:
     """Steps of random length that keep the population's normal fit; the longest are fresh draws from it.
 
     Such proposals are symmetric for the target's density relative to that fit.
     """
+    from blackjax.mcmc import random_walk
 
     def relative(standard: Array) -> Array:
         return log_density(centre + root @ standard) + 0.5 * standard @ standard
 
-    def step(number: Array, state: random_walk.RWState) -> random_walk.RWState:
+    def step(number: Array, state: Any) -> Any:
         def propose(key: Array, standard: Array) -> Array:
             noise = jax.random.normal(key, (len(standard) + 1,))
             # The first step has length 0: it only evaluates the density, which saves compiling it twice.

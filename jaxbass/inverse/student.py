@@ -9,6 +9,8 @@ from jax import Array
 from jax.scipy.special import logsumexp
 from scipy.special import gammaln
 
+from jaxbass.runtime import map_leading, pad
+
 
 class StudentMixture(NamedTuple):
     """An equal mixture of Student-t densities; every field is [draw, ...].
@@ -24,6 +26,8 @@ class StudentMixture(NamedTuple):
     share: Any  # [summary]
     log_scale: Any  # the log density at a residual of zero, where c = 1
     dof: Any
+    outputs: Any  # the number of summaries, less any padding
+    power: Any  # to which the density is raised, where the model is known to claim too much
 
     @classmethod
     def of(
@@ -40,23 +44,41 @@ class StudentMixture(NamedTuple):
         transform = axes.mT @ whitener
         constant = gammaln((dof + outputs) / 2) - gammaln(dof / 2) - outputs / 2 * np.log(np.pi * dof)
         log_scale = constant - np.log(np.diagonal(root, axis1=1, axis2=2)).sum(1)
-        return cls(forward, transform * slope, transform @ values, np.clip(share, 0, 1), log_scale, dof)
+        return cls(
+            forward,
+            transform * slope,
+            transform @ values,
+            np.clip(share, 0, 1),
+            log_scale,
+            dof,
+            np.full_like(dof, outputs),
+            np.ones_like(dof),
+        )
+
+    def widened(self, forward: Any, width: int) -> "StudentMixture":
+        """The same density, with the summaries padded to those of a `forward` that gives `width` of them."""
+        transform, observed, share = (
+            pad(part, width, -1) for part in (self.transform, self.observed, self.share)
+        )
+        return self._replace(
+            forward=forward, transform=pad(transform, width, -2), observed=observed, share=share
+        )
 
     def at(self, x: Array) -> tuple[Array, Array]:
         """As `smc.Likelihood.at`."""
-        logs, distances = jax.vmap(_one_draw, (0, None))(self, x)
+        log_density, misfit = self.log_density(x)
+        return self.power[0] * log_density, self.power[0] * misfit
+
+    def log_density(self, x: Array) -> tuple[Array, Array]:
+        """The same without `power`, so that the density integrates to 1 over the summaries."""
+        logs, distances = map_leading(lambda draw: _one_draw(draw, x), self)
         misfit = jnp.sum(jax.nn.softmax(logs, axis=0) * distances, 0)
         return logsumexp(logs, axis=0) - jnp.log(len(logs)), misfit
 
 
 def _one_draw(draw: StudentMixture, x: Array) -> tuple[Array, Array]:
     mean, factor = draw.forward.predict(x.T)
-    # XLA fuses this loop into one pass. The determinant is built from ratios to the largest variance,
-    # which is `factor`, so that it cannot overflow.
-    distance, ratio, outputs = jnp.zeros_like(factor), jnp.ones_like(factor), len(draw.share)
-    for observed, fitted, share in zip(draw.observed, draw.transform @ mean.T, draw.share, strict=True):
-        variance = 1 + share * (factor - 1)
-        distance += (observed - fitted) ** 2 / variance
-        ratio *= variance / factor
-    log_det = jnp.log(ratio + 1e-37) + outputs * jnp.log(factor)
-    return draw.log_scale - (log_det + (draw.dof + outputs) * jnp.log1p(distance / draw.dof)) / 2, distance
+    variances = 1 + draw.share[:, None] * (factor - 1)
+    distance = jnp.sum((draw.observed[:, None] - draw.transform @ mean.T) ** 2 / variances, 0)
+    tails = (draw.dof + draw.outputs) * jnp.log1p(distance / draw.dof)
+    return draw.log_scale - (jnp.sum(jnp.log(variances), 0) + tails) / 2, distance

@@ -50,7 +50,7 @@ def _sample(cases: Sequence[tuple[Likelihood, Query]], effort: int, report: Repo
         advance(len(stack.key))
         return populations
 
-    width = max(leaf.shape[1] for leaf in jax.tree.leaves(targets[0].likelihood) if leaf.ndim > 1)
+    width = max(max(leaf.shape[1:]) for leaf in jax.tree.leaves(targets[0].likelihood) if leaf.ndim > 1)
     done = runtime.in_batches(
         run, targets, 40 * size * width * len(jax.tree.leaves(targets[0].likelihood)[0])
     )

@@ -24,6 +24,7 @@ class Training(NamedTuple):
     levels: np.ndarray  # [condition]: how many levels each has, or 0 if it is numeric
     size: int | None  # the feature to condition on
     seed: int
+    images: list[np.ndarray] | None = None  # for each run, each particle's image as a number from 0
 
 
 class Model(Protocol):
@@ -54,6 +55,7 @@ class Query(NamedTuple):
     space: Space  # the prior
     design_space: Space  # the same as it would be if the method followed the design
     seed: int
+    images: np.ndarray | None = None  # each particle's image as a number from 0, if the sample names them
 
 
 class Inference(NamedTuple):

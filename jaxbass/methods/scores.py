@@ -35,7 +35,13 @@ class NormalScores(NamedTuple):
             (np.searchsorted(column, at, "left") + np.searchsorted(column, at, "right")) / 2
             for column, at in zip(ordered, knots, strict=True)
         ]
-        return cls(knots, ndtri(np.array(middle) / count))
+        return cls(_extended(knots), _extended(ndtri(np.array(middle) / count)))
+
+    @property
+    def inner(self) -> "NormalScores":
+        """Without the knots beyond the study's values."""
+        extra = (self.knots.shape[1] - SCORE_KNOTS) // 2
+        return NormalScores(*(field[:, extra : extra + SCORE_KNOTS] for field in self))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """On the device: every fold scores all its particles, and `np.interp` takes ten times as long."""
@@ -57,10 +63,16 @@ class NormalScores(NamedTuple):
 
     def far_outside(self, values: np.ndarray) -> np.ndarray:
         """Rows with a value over twice as far from the median as the outer knots are, on its longer side."""
-        low, median, high = self.knots[:, [0, SCORE_KNOTS // 2, -1]].T
+        low, median, high = self.inner.knots[:, [0, SCORE_KNOTS // 2, -1]].T
         reach = np.maximum(high - median, median - low)
         reach = np.where(reach > 0, 2 * reach, np.inf)
         return np.any((values > median + reach) | (values < median - reach), axis=1)
+
+
+def _extended(knots: np.ndarray) -> np.ndarray:
+    """One more knot on each side, twice as far from the median, to tell samples beyond the range apart."""
+    median = knots[:, [SCORE_KNOTS // 2]]
+    return np.hstack([2 * knots[:, :1] - median, knots, 2 * knots[:, -1:] - median])
 
 
 def _sum_of_ramps(values: Array, starts: Array, slopes: Array, rises: Array, total: Array) -> Array:

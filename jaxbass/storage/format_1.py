@@ -22,7 +22,8 @@ _ADDED: dict[str, dict[str, Any]] = {
     "StandardScores": {"kind": "standard"},
 }
 # The fields that format 2 calls by another name.
-_RENAMED: dict[str, dict[str, str]] = {}
+_RENAMED = {"Summariser": {"frame": "coordinates", "summaries": "directions"}}
+_SKEW = 2  # its number among the kinds of single statistic
 
 
 def converted(node: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -54,4 +55,19 @@ def converted(node: Any, arrays: dict[str, np.ndarray]) -> Any:
     if wrapper == "Emulator" and fields["method"] == "particle":
         levels = [len(fields["inputs"]["levels"].get(name, ())) for name in fields["inputs"]["names"]]
         fields["model"] |= {"x": fields["x"], "levels": np.array(levels)}
+    if wrapper == "Summariser":
+        _complete_summariser(fields)
     return fields | _ADDED.get(wrapper, {})
+
+
+def _complete_summariser(summariser: dict[str, Any]) -> None:
+    """Add the arrays that format 1 left implicit."""
+    coordinates, directions, scale = summariser["coordinates"], summariser["directions"], summariser["scale"]
+    axes, skews = directions["mean_axes"], directions.pop("skews")
+    directions |= {"single_axes": np.eye(len(axes), skews), "single_kinds": np.full(skews, _SKEW)}
+    loadings = np.eye(len(scale), axes.shape[1]) @ axes.T @ coordinates["loadings"]
+    centre = coordinates["centre"] + directions["mean_centre"] @ coordinates["loadings"]
+    summariser |= {
+        "score_centre": centre + summariser["centre"] @ loadings,
+        "score_loadings": scale[:, None] * loadings,
+    }

@@ -17,7 +17,7 @@ from jaxbass.encoding import InputSpace
 from jaxbass.inverse.space import at_scores
 from jaxbass.methods import populations
 from jaxbass.methods.joint.likelihood import likelihood_of
-from jaxbass.methods.joint.summaries import Observation
+from jaxbass.methods.joint.summaries.summariser import Observed
 from jaxbass.methods.protocol import Query
 
 INPUTS = InputSpace(["a", "b", "kind"], {"kind": ["p", "q"]}, np.zeros(3), np.ones(3))
@@ -53,7 +53,15 @@ def log_likelihood(likelihood, x):
 
 
 def seen(values):
-    return Observation(np.asarray(values), np.array([1, 0.8, 1]), np.diag([0.05, 0.1, 0]), 1.0, 0)
+    return Observed(
+        np.asarray(values),
+        np.array([1, 0.8, 1]),
+        np.diag([0.05, 0.1, 0]),
+        None,
+        np.zeros((40, 1, 3)),
+        False,
+        0,
+    )
 
 
 def space(follow_design):

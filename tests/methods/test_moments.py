@@ -7,13 +7,17 @@ from scipy.linalg import logm
 
 import jaxbass
 from jaxbass.basics.ragged import Ragged, lone
-from jaxbass.methods.joint.coordinates import Frame
-from jaxbass.methods.joint.moments import SPREAD_FLOOR, Moments, Summaries
-from jaxbass.methods.joint.sample_noise import Reserve
+from jaxbass.methods.joint.constants import SPREAD_FLOOR
+from jaxbass.methods.joint.summaries.coordinates import Coordinates
+from jaxbass.methods.joint.summaries.directions import for_particles
+from jaxbass.methods.joint.summaries.moments import Moments
+from jaxbass.methods.joint.summaries.sample_noise import Reserve
+from jaxbass.methods.joint.summaries.screening import Screen
 from jaxbass.methods.scores import VALUES_A_TILE, NormalScores
 from jaxbass.study.curves import CurveReduction
 
 quick = settings(max_examples=15, deadline=None, derandomize=True)
+SCREEN = Screen.of(np.linspace(0, 1, 30)[:, None], np.zeros(1, int))
 
 
 def runs_of(rng, runs=30, count=300, features=3):
@@ -64,11 +68,11 @@ def test_normal_scores_stay_finite_between_knots_too_close_to_divide_by():
     assert np.isfinite(NormalScores.fit(lone(values))(values)).all()
 
 
-def test_duplicated_and_constant_features_leave_the_frame_unchanged():
+def test_duplicated_and_constant_features_leave_the_coordinates_unchanged():
     runs = runs_of(np.random.default_rng(0))
     wider = [np.column_stack([run, 2 * run[:, 0], np.ones(len(run))]) for run in runs]
     found, expected = (
-        Frame.of_particles(Ragged.of(each), None).coordinates(each[0]) for each in (wider, runs)
+        Coordinates.of_particles(Ragged.of(each), None, SCREEN).of(each[0]) for each in (wider, runs)
     )
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
@@ -85,8 +89,9 @@ def test_spread_is_the_log_covariance_and_nearly_unbiased_in_small_samples():
 def test_resampling_finds_the_sampling_variance_of_the_means(count):
     rng = np.random.default_rng(2)
     runs = Ragged.of([rng.normal(size=3) + rng.normal(size=(300, 3)) for _ in range(30)])
-    summaries = Summaries.of_particles(Moments.of(runs), np.full(30, 300), None)
-    model = Reserve.of(runs, None, summaries).sampling_model(summaries, count)
+    unchanged = Coordinates(None, np.zeros(3), np.eye(3), np.eye(3), None)
+    directions = for_particles(runs, Moments.of(runs), unchanged, SCREEN, None).directions
+    model = Reserve.of(runs, None, directions).resampled(directions, count)
     np.testing.assert_allclose(np.diag(model.covariance)[:3] * count, 1, atol=0.3)
     assert np.all(model.slope[:3] > 0.9)
     assert count > 1 or np.all(model.slope[3:] < 1e-9)

@@ -7,8 +7,13 @@ import pytest
 
 from jaxbass import InputError
 from jaxbass.methods.joint.likelihood import resemblance_p
-from jaxbass.methods.joint.summaries import Summariser
+from jaxbass.methods.joint.summaries.summariser import Summariser
 from jaxbass.methods.protocol import Training
+
+
+def chance(observed):
+    """Of the sample's remainders alone."""
+    return resemblance_p(SimpleNamespace(dof=30), observed, misfit=0) / 10
 
 
 def particles(rng, x, count, features=3):
@@ -26,16 +31,16 @@ def test_a_sample_far_beyond_the_study_does_not_pass_for_its_last_run():
         return np.column_stack([np.full(count, 10 + x), rng.normal(size=count)])
 
     summariser, rng = fitted(make, [50] * 30), np.random.default_rng(1)
-    assert summariser.observe(make(rng, 1, 50), []).remainder_p > 0.02
-    assert summariser.observe(make(rng, 3, 50), []).remainder_p == 0
+    assert chance(summariser.observe(make(rng, 1, 50), [])) > 0.02
+    assert chance(summariser.observe(make(rng, 3, 50), [])) == 0
 
 
 def test_a_stated_error_is_not_held_against_the_sample():
     summariser, rng = fitted(particles, [300] * 30), np.random.default_rng(1)
     sample = particles(rng, 0.5, 300) + np.array([0, 0.5, -0.5])
     shifted = [(sample + step, sample - step) for step in 0.5 * np.eye(3)]
-    assert summariser.observe(sample, []).remainder_p < 0.002
-    assert summariser.observe(sample, shifted).remainder_p > 0.05
+    assert chance(summariser.observe(sample, [])) < 0.002
+    assert chance(summariser.observe(sample, shifted)) > 0.05
 
 
 def test_pairs_of_particles_give_no_summary_of_rounding_error():
@@ -51,8 +56,9 @@ def test_a_size_that_cannot_be_used_is_refused(count, features, message):
 
 
 def test_a_misfit_that_overflowed_resembles_nothing():
-    likelihood = SimpleNamespace(forward=SimpleNamespace(dof=30))
-    assert resemblance_p(likelihood, SimpleNamespace(slope=np.ones(3), remainder_p=1), np.nan) == 0
+    observed = fitted(particles, [50] * 30).observe(particles(np.random.default_rng(1), 0.5, 50), [])
+    assert resemblance_p(SimpleNamespace(dof=30), observed, 1.0) > 0.1
+    assert resemblance_p(SimpleNamespace(dof=30), observed, np.nan) == 0
 
 
 @pytest.mark.parametrize(("counts", "count"), [([50], 50), ([20], 300), ([3], 3), ([2, 300], 300)])
@@ -61,7 +67,7 @@ def test_resampling_adds_no_bias_to_a_sample_as_large_as_the_runs(counts, count)
         return np.exp(0.6 * x) * rng.normal(size=(count, 10))
 
     summariser = fitted(make, np.resize(counts, 40))
-    noise = summariser.reserve.sampling_model(summariser.summaries, count)
+    noise = summariser.reserve.resampled(summariser.directions, count)
     np.testing.assert_allclose(noise.offset / summariser.scale, 0, atol=0.05)
     np.testing.assert_allclose(noise.slope, 1, atol=0.05)
 
@@ -72,4 +78,4 @@ def test_runs_that_lack_a_samples_sizes_are_not_resampled_for_it():
 
     summariser, rng = fitted(make, [300] * 30, size=0), np.random.default_rng(1)
     found = np.mean([summariser.observe(make(rng, 0.75, 300), []).values for _ in range(10)], axis=0)
-    assert np.abs(found[summariser.summaries.mean_axes.shape[1] :]).max() < 1.5
+    assert np.abs(found[summariser.directions.mean_axes.shape[1] :]).max() < 1.5

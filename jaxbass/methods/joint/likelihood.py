@@ -1,40 +1,50 @@
-"""Method "joint": the likelihood of a whole sample, and whether the study explains it at all."""
+"""A sample's likelihood, and whether any conditions explain the sample at all."""
 
 from typing import Any
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import fdtrc, stdtr
 
 from jaxbass import runtime
 from jaxbass.inverse.student import StudentMixture
-from jaxbass.methods.joint.summaries import Observation
-from jaxbass.methods.protocol import Query
-
-# Real studies have odd runs. With lighter tails, one is explained away by extreme conditions.
-MOST_DOF = 8
-FIT_SHARE = 0.9  # of the chance of a false alarm; what the summaries leave out is wrong by far or not at all
+from jaxbass.methods.joint import constants as c
+from jaxbass.methods.joint.forward.stack import Stack
+from jaxbass.methods.joint.summaries.summariser import Observed
 
 
-def observed(query: Query) -> tuple[Observation, StudentMixture]:
-    """A sample's summaries, and their likelihood."""
-    observation = query.model.summariser.observe(query.sample, query.shifted)
-    # A handful of runs cannot tell the noise's scale, however firm its prior: that was scaled to them.
-    most_dof = min(MOST_DOF, len(query.model.summariser.remainders) - 2)
-    return observation, likelihood_of(query.model.forward, observation, most_dof)
-
-
-def likelihood_of(forward: Any, observation: Observation, most_dof: int = MOST_DOF) -> StudentMixture:
-    slope, dof = observation.slope, np.minimum(forward.dof, most_dof)
+def likelihood_of(forward: Any, observed: Observed) -> StudentMixture:
+    """The density of the sample's summaries under a `Forward` whose fields are [draw, ...]."""
+    slope, dof = observed.slope, forward.dof
     own = np.asarray(forward.covariance, float) * np.outer(slope, slope)
-    return runtime.single_precision(
-        StudentMixture.of(forward, observation.values, slope, own, observation.covariance, dof)
-    )
+    if not isinstance(forward, Stack):
+        # Its tails were not set from held-out runs. A few runs cannot tell the noise's scale either.
+        dof = np.minimum(dof, min(c.UNCHECKED_DOF, len(observed.usual_remainders) - 2))
+    likelihood = StudentMixture.of(forward, observed.values, slope, own, observed.covariance, dof)
+    if isinstance(forward, Stack):
+        # The power answers for the emulator's part of the noise, and not for the sample's own.
+        likelihood = likelihood._replace(power=1 / (1 + likelihood.share.mean(1) * (1 / forward.power - 1)))
+        width = runtime.round_up(len(slope), c.SUMMARIES_STEP)
+        likelihood = likelihood.widened(forward.widened(width), width)
+    return runtime.single_precision(likelihood)
 
 
-def resemblance_p(likelihood: StudentMixture, observation: Observation, misfit: float) -> float:
+def resemblance_p(forward: Any, observed: Observed, misfit: float) -> float:
     """The chance that a run of the study would fit as badly, in its summaries or in what they leave out."""
-    outputs = max(1, int(np.count_nonzero(observation.slope)))
-    fit_p = fdtrc(
-        outputs, float(np.mean(likelihood.forward.dof)), max(0, np.nan_to_num(misfit, nan=np.inf)) / outputs
-    )
-    return float(min(1, fit_p / FIT_SHARE, observation.remainder_p / (1 - FIT_SHARE)))
+    if observed.far_outside:  # scores are flat out there, so the summaries cannot show how far it is
+        return 0.0
+    outputs, misfit = max(1, int(np.count_nonzero(observed.slope))), float(np.nan_to_num(misfit, nan=np.inf))
+    fit_p = fdtrc(outputs, float(np.mean(forward.dof)), max(0, misfit) / outputs)
+    return float(min(1, fit_p / c.FIT_SHARE, remainder_p(observed) / (1 - c.FIT_SHARE)))
+
+
+def remainder_p(observed: Observed) -> float:
+    """The chance that a run of the study leaves as much unsummarised, in the worst respect checked."""
+    usual = observed.usual_remainders
+    checked = usual.min((0, 1)) > 1e-12
+    if not checked.any():
+        return 1.0
+    # The fourth root of a sum of squares is nearly normal, whether it has few terms or many.
+    runs, roots = len(usual), usual[..., checked].reshape(-1, checked.sum()) ** 0.25
+    sd = roots.std(0, ddof=1) * np.sqrt(1 + 1 / runs) + c.REMAINDER_TOLERANCE * roots.mean(0)
+    excess = (observed.remainders[checked] ** 0.25 - roots.mean(0)) / sd
+    return float(min(1, checked.sum() * stdtr(min(runs - 1, c.REMAINDER_DOF), -excess.max())))

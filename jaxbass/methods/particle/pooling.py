@@ -47,7 +47,14 @@ def multiply(queries: Sequence[Query], report: Report) -> list[Inference]:
         observed = root * whitener @ (query.model.components(query.sample).mean(0) - intercept)[..., None]
         transform = root * np.broadcast_to(np.eye(intercept.shape[1]), whitener.shape)
         likelihood = StudentMixture(
-            surfaces, transform, observed[..., 0], 0 * intercept, ones, NORMAL_DOF * ones
+            surfaces,
+            transform,
+            observed[..., 0],
+            0 * intercept,
+            ones,
+            NORMAL_DOF * ones,
+            intercept.shape[1] * ones,
+            ones,
         )
         likelihoods.append(
             jax.tree.map(partial(thinned, most=MULTIPLIED_DRAWS), runtime.single_precision(likelihood))

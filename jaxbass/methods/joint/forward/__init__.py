@@ -1,0 +1,1 @@
+"""Forward models: from a run's conditions to its summaries. Start at `weighing.py`."""

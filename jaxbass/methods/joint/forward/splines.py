@@ -1,0 +1,91 @@
+"""Sampling the terms of one spline surface for all summaries."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxbass import runtime
+from jaxbass.basics import mixing
+from jaxbass.basics.progress import Report
+from jaxbass.methods.joint import constants as c
+from jaxbass.methods.joint.forward.interface import Runs
+from jaxbass.methods.joint.forward.linear import independent, linear_columns, linear_terms
+from jaxbass.methods.joint.forward.noise import NoiseModel
+from jaxbass.runtime import pad, round_up
+from jaxbass.spline.basis import Form
+from jaxbass.spline.chain import Chain, Draws
+from jaxbass.spline.marginal import collapse
+from jaxbass.spline.prior import make_prior
+from jaxbass.spline.proposals import first_aim
+from jaxbass.spline.sampler import Schedule, new_chain, sample
+
+FORM = Form(categorical=True)  # also for numeric conditions, so that all studies share one program
+
+
+def start_chain(runs: Runs, noise: NoiseModel, number: int) -> Chain:
+    """A chain at the straight-line fit, with a prior on Σ that leans to the diagonal of `noise`."""
+    (count, outputs), conditions = runs.y.shape, len(runs.levels)
+    # Summaries of pure noise fill the table up to a multiple of four, so that folds share one program.
+    filling = np.random.default_rng(runs.seed).normal(size=(count, -outputs % 4 if outputs > 4 else 0))
+    y, outputs = np.hstack([runs.y, filling / np.sqrt(runs.weights)[:, None]]), outputs + filling.shape[1]
+    prior = make_prior(
+        runs.levels,
+        count,
+        orders=c.TERM_ORDERS,
+        edge=c.EDGE_CHANCE,
+        count_shape=1,
+        count_rate=1 / c.EXPECTED_TERMS,
+        g_scale=c.G_SCALE_A_RUN * count,
+        noise_dof=outputs + 1 + noise.shrinkage,
+    )
+    # Padding conditions and factors are never proposed, or have no prior mass.
+    inputs, factors = round_up(conditions, 16), len(c.TERM_ORDERS)
+    prior = prior._replace(
+        levels=pad(prior.levels, inputs),
+        log_layout=np.append(prior.log_layout, np.full(factors + 1 - len(prior.log_layout), -np.inf)),
+        noise_scale=noise.shrinkage * np.append(np.diag(noise.covariance), np.ones(filling.shape[1])),
+    )
+    aim = np.zeros((1, inputs + 1))
+    aim[0, [*range(conditions), -1]] = first_aim(conditions, factors)
+    data = collapse(pad(runs.x, inputs, 1), y, runs.weights, step=128)
+    terms = linear_terms(runs.levels).take(independent(linear_columns(runs.x, runs.levels)))
+    chain = new_chain(data, prior, runtime.key_data(runs.seed, number), start=terms)
+    return chain._replace(position=chain.position._replace(aim=aim))
+
+
+def without_filling(draws: Draws, outputs: int) -> Draws:
+    return draws._replace(
+        intercept=draws.intercept[:, :outputs],
+        coefficients=draws.coefficients[..., :outputs],
+        noise=draws.noise[:, :outputs, :outputs],
+    )
+
+
+def run_chains(
+    groups: Sequence[Sequence[Chain]], iterations: int, report: Report
+) -> list[tuple[list[Draws], bool]]:
+    """Each group's draws, chain by chain, and whether they converged. If not, it first runs on for longer."""
+    schedule = Schedule.of(iterations, c.DRAWS_A_CHAIN, iterations // 3)
+    results: dict[int, tuple[list[Draws], bool]] = {}
+    waiting = dict(enumerate(groups))
+    for _ in range(c.SPLINE_ROUNDS):
+        chains = [chain for group in waiting.values() for chain in group]
+        outcomes = iter(sample(chains, FORM, schedule, report(len(chains) * iterations)))
+        for i, group in waiting.items():
+            ended = [next(outcomes) for _ in group]
+            draws = [outcome.draws for outcome in ended]
+            results[i], waiting[i] = (draws, _converged(draws)), [outcome.chain for outcome in ended]
+        waiting = {i: group for i, group in waiting.items() if not results[i][1]}
+        if not waiting:
+            break
+        done = schedule.stops[-1]
+        schedule = Schedule(done, schedule.warmup, done + schedule.stops * 2)
+    return [results[i] for i in range(len(groups))]
+
+
+def _converged(chains: Sequence[Draws]) -> bool:
+    """Whether the noise has settled. The chains see different runs, so each one's halves are compared."""
+    logs = np.array([np.linalg.slogdet(draws.noise)[1] for draws in chains]).T
+    if len(logs) < c.DRAWS_A_CHAIN:
+        return False
+    return bool(np.mean(np.asarray(mixing.rhat(logs.reshape(2, -1, len(chains))))) <= c.LARGEST_SPLINE_RHAT)

@@ -1,0 +1,161 @@
+"""From particles to the summaries that the forward model predicts, and how noisy a sample's are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.ragged import Ragged, lone
+from jaxbass.methods.joint import constants as c
+from jaxbass.methods.joint.forward.interface import Runs
+from jaxbass.methods.joint.forward.linear import independent, linear_columns, residual_sd
+from jaxbass.methods.joint.summaries.coordinates import Coordinates
+from jaxbass.methods.joint.summaries.directions import Directions, for_particles, for_rows
+from jaxbass.methods.joint.summaries.images import ImageEffects
+from jaxbass.methods.joint.summaries.moments import Moments
+from jaxbass.methods.joint.summaries.sample_noise import Reserve, SampleNoise
+from jaxbass.methods.joint.summaries.screening import Screen
+from jaxbass.methods.protocol import Training
+
+
+class Observed(NamedTuple):
+    """A sample's summaries: values = slope · (those of a typical run made like it) + N(0, covariance)."""
+
+    values: np.ndarray  # [summary]
+    slope: np.ndarray  # [summary]
+    covariance: np.ndarray  # [summary, summary]
+    remainders: np.ndarray  # [3]: see `Summarised`
+    usual_remainders: np.ndarray  # [run, draw, 3]: those of like samples from the study's runs
+    far_outside: bool  # whether most of its particles lie far outside the study's values
+    wild: int  # particles left out
+
+
+@dataclass(eq=False)
+class Summariser:
+    """A run's summaries, as the forward model sees them, are (directions(coordinates) − centre) / scale."""
+
+    coordinates: Coordinates
+    directions: Directions
+    centre: np.ndarray  # [summary]
+    scale: np.ndarray  # [summary]
+    reserve: Reserve | None  # None for one row a run
+    typical_count: float  # the particles in a run of weight 1
+    remainders: np.ndarray  # [run, 3]: each run's, as if it were a new one
+    score_centre: (
+        np.ndarray
+    )  # [feature]: a run's mean scores are about score_centre + summaries @ score_loadings
+    score_loadings: np.ndarray  # [summary, feature]
+    optimism: np.ndarray | None = None  # [3]: what a new run's remainders have more than the reserve's
+    images: ImageEffects | None = None
+
+    @classmethod
+    def fit(cls, training: Training, components: int | None) -> tuple["Summariser", Runs]:
+        """Also returns the training runs, summarised."""
+        particles, size = Ragged.of(training.particles), training.size
+        screen, many = Screen.of(training.x, training.levels), np.median(particles.counts) >= 2
+        if size is not None and not many:
+            raise InputError("size needs several particles a run, and most of these runs have one.")
+        coordinates = (
+            Coordinates.of_particles(particles, size, screen) if many else Coordinates.of_rows(particles)
+        )
+        placed, tame = coordinates(particles)
+        moments = Moments.of(placed)
+        if many:
+            directions, y, remainders, optimism = for_particles(
+                placed, moments, coordinates, screen, components
+            )
+        else:
+            columns = linear_columns(training.x, training.levels)
+            effects = columns[:, independent(columns)]
+            directions, y, remainders, optimism = for_rows(placed, moments, effects, screen, components)
+        runs = Runs(training.x, y - y.mean(0), np.ones(len(y)), training.levels, training.seed)
+        reserve = images = None
+        if many:
+            reserve = Reserve.of(placed, None if size is None else particles.values[tame, size], directions)
+            runs = runs._replace(weights=_weights(runs, placed.counts, reserve, directions))
+        if many and training.images is not None:
+            images = ImageEffects.fit(placed, np.concatenate(training.images)[tame], directions)
+        scale = residual_sd(runs)
+        runs = runs._replace(y=runs.y / scale)
+        scores = moments.mean if coordinates.loadings is None else moments.mean @ coordinates.loadings
+        summariser = cls(
+            coordinates=coordinates,
+            directions=directions,
+            centre=y.mean(0),
+            scale=scale,
+            reserve=reserve,
+            typical_count=1 / np.mean(runs.weights / placed.counts),
+            remainders=remainders * [1, many, many],
+            score_centre=coordinates.centre + scores.mean(0),
+            score_loadings=np.linalg.lstsq(runs.y, scores - scores.mean(0))[0],
+            optimism=np.maximum(optimism, 0) * many,
+            images=images,
+        )
+        return summariser, runs
+
+    def observe(
+        self,
+        sample: np.ndarray,
+        shifted: Sequence[tuple[np.ndarray, np.ndarray]],
+        images: np.ndarray | None = None,
+    ) -> Observed:
+        """`shifted` holds the sample moved up and down by each feature's measurement error."""
+        placed, tame = self.coordinates(lone(sample))
+        (values,), (remainders,) = self.directions(placed)
+        sizes = None if self.coordinates.size is None else sample[tame, self.coordinates.size]
+        noise = self._of_sampling(len(placed.values), sizes)
+        if self.images is not None:
+            noise = noise.with_images(self.images, self.images.excess(len(sample), images))
+        if shifted:
+            noise = self._with_errors(noise, shifted)
+        return Observed(
+            values=(values - noise.offset - noise.slope * self.centre) / self.scale,
+            slope=noise.slope,
+            covariance=noise.covariance / np.outer(self.scale, self.scale),
+            remainders=remainders,
+            usual_remainders=noise.remainders,
+            far_outside=bool(self.coordinates.scores.far_outside(sample).mean() > 0.5),
+            wild=len(sample) - len(placed.values),
+        )
+
+    def _of_sampling(self, count: int, sizes: np.ndarray | None) -> SampleNoise:
+        """The noise of `count` particles, beyond that of a typical run, which the emulator has learned."""
+        if self.reserve is None:
+            none = np.zeros(len(self.scale))
+            return SampleNoise(none, none + 1, np.diag(none), self.remainders[:, None])
+        noise = self.reserve.resampled(self.directions, count, sizes)
+        counted = count if sizes is None else min(count, self.reserve.most_drawn)
+        return noise._replace(
+            covariance=noise.covariance * max(0, 1 - counted / self.typical_count),
+            remainders=noise.remainders + (0 if self.optimism is None else self.optimism),
+        )
+
+    def _with_errors(
+        self, noise: SampleNoise, shifted: Sequence[tuple[np.ndarray, np.ndarray]]
+    ) -> SampleNoise:
+        """Each feature's error moves the summaries along one line, and adds to the remainders."""
+        steps, moves = [], []
+        for pair in shifted:
+            placed = Ragged.of([self.coordinates.of(each) for each in pair])
+            moments = Moments.of(placed)
+            steps.append(np.subtract(*self.directions(placed, moments).values) / 2)
+            moves.append([(up - down) / 2 for up, down in moments])
+        draws = np.random.default_rng(0).normal(size=(*noise.remainders.shape[:2], len(shifted)))
+        errors = Moments(*(draws @ np.array(field) for field in zip(*moves, strict=True)))
+        return noise._replace(
+            covariance=noise.covariance + np.transpose(steps) @ steps,
+            remainders=noise.remainders + np.abs(self.directions.left_out(errors)),
+        )
+
+
+def _weights(runs: Runs, counts: np.ndarray, reserve: Reserve, directions: Directions) -> np.ndarray:
+    """A run of n particles has noise Σ + W / n. A weight stands in for that, by W's share of the variance."""
+    if counts.min() == counts.max():
+        return np.ones(len(counts))
+    pilot = int(min(np.median(counts), c.PILOT_RESAMPLE))
+    sampling = np.diag(reserve.resampled(directions, pilot).covariance) * pilot * np.mean(1 / counts)
+    share = np.mean(np.minimum(sampling / residual_sd(runs) ** 2, c.LARGEST_SAMPLING_SHARE))
+    weights = 1 / (1 - share + share / counts / np.mean(1 / counts))
+    return weights / weights.mean()
