@@ -99,7 +99,7 @@ def _query(emulator: Trained, sample: Sample, beliefs: Beliefs, seed: int, error
         space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=False)
     shifted, seed = _shifted(emulator, sample.particles, error), check_count("seed", seed, 0)
     particles = emulator.curves(sample.particles)
-    return Query(emulator.model, particles, shifted, space, design_space, seed)
+    return Query(emulator.model, particles, shifted, space, design_space, seed, sample.images)
 
 
 def _shifted(emulator: Trained, sample: np.ndarray, error: Any) -> list[tuple[np.ndarray, np.ndarray]]:

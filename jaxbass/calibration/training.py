@@ -150,7 +150,8 @@ def train_many(
         inputs, curves = InputSpace.of_study(study), CurveReduction.fit(study)
         column = None if size is None else curves.names.index(match_name(size, curves.names, "feature"))
         particles, x = [curves(run) for run in study.particles], inputs.encode(study.design)
-        training = Training(particles, x, inputs.level_counts, column, check_count("seed", seed, 0))
+        seed = check_count("seed", seed, 0)
+        training = Training(particles, x, inputs.level_counts, column, seed, study.images)
         runs, features = list(study.design.index), list(study.features)
         return training, partial(Emulator, method, inputs, runs, x, features, curves, strays=strays)
 

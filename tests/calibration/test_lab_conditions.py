@@ -180,3 +180,17 @@ def test_an_answer_warns_of_a_bad_record_on_what_it_infers(doses):
     (warning,) = emulator.calibrate(particles(0.5, 0.5)).warnings
     assert "bad record on dose: its 90% intervals held for only 18 of 30" in warning
     assert not emulator.calibrate(particles(0.5, 0.5), {"dose": 3}).warnings
+
+
+def test_a_sample_from_one_image_is_less_certain_where_images_differ():
+    rng, image = np.random.default_rng(1), np.arange(60) // 10
+    runs = [
+        (particles(A[i], B[i], i + 1) + rng.normal(size=(6, 3))[image]).assign(
+            run=i, a=A[i], b=B[i], image=image
+        )
+        for i in range(RUNS)
+    ]
+    emulator = jaxbass.train(jaxbass.Study(pd.concat(runs), conditions=["a", "b"]), forward="linear")
+    sample = particles(0.5, 0.5) + rng.normal(size=(6, 3))[image]
+    one, six = (emulator.calibrate(sample.assign(Image=each)).draws["a"].std() for each in (1, image))
+    assert one > 1.3 * six
