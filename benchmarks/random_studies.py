@@ -90,7 +90,26 @@ class RandomStudy:
 
     def on_its_scale(self, name: str, values: np.ndarray) -> np.ndarray:
         """A condition's values on the scale on which it acts, and on which errors are scored."""
-        return np.log(np.maximum(values, 1e-3)) if (self.kind, name) == ("dose", "x1") else values
+        return np.log(np.maximum(values, 1e-3)) if self._is_dose(name) else values
+
+    def sd(self, name: str) -> float:
+        """A condition's SD on that scale, were it spread evenly over its range."""
+        return (
+            np.ptp(self.on_its_scale(name, np.array([0.01, 1000] if self._is_dose(name) else [10, 50])))
+            / 12**0.5
+        )
+
+    def is_inert(self, name: str) -> bool:
+        place = self.names.index(name)
+        if self.kind in ("rare feature", "skew"):
+            return place > 0 or self.signal == "none"
+        # Each condition also interacts with the next one.
+        return not (
+            self._truth["trend"][place].any() or self._truth["cross"][(place + 1) % self.conditions].any()
+        )
+
+    def _is_dose(self, name: str) -> bool:
+        return (self.kind, name) == ("dose", "x1")
 
     def _design(self, rng: np.random.Generator, count: int) -> np.ndarray:
         unit = (rng.permuted(np.tile(np.arange(count), (self.conditions, 1)), axis=1).T + 0.5) / count

@@ -28,6 +28,8 @@ from jaxbass.storage.records import saved_as
 
 COMPONENTS, ITERATIONS, SURFACE_DRAWS = 10, 10_000, 32
 KEPT_A_RUN = 256
+PARAMETERS_A_TERM = 2  # its coefficient and its knot
+LEAST_FREE_SHARE = 0.4  # where terms are as many as runs, errors still stop at about the components' own SD
 
 
 class Whitened(NamedTuple):
@@ -49,6 +51,7 @@ class ParticleModel:
     x: np.ndarray  # the runs' conditions
     levels: np.ndarray
     whole_sample: JointModel | None = None  # trained when it is first needed
+    noise: np.ndarray | None = None  # [component, component]: of a new run's particle; None from 0.1
 
     @property
     def to_scores(self) -> tuple[np.ndarray, np.ndarray]:
@@ -70,6 +73,8 @@ class ParticleModel:
             lambda field: runtime.pad(field[:, :width], width, 1), Splines.of(self.parts).merged()
         )
         noise = np.hstack([part.noise for part in self.parts]) * np.eye(len(self.parts))
+        if self.noise is not None:
+            noise = np.broadcast_to(self.noise, noise.shape)
         for up, down in shifted:
             shift = (self.components(up) - self.components(down)).mean(0) / 2
             noise = noise + np.outer(shift, shift)
@@ -104,7 +109,26 @@ def fit_surfaces(
     runs = iter(sample(starts, form, schedule, report(len(starts) * iterations)))
     for model, tables in reduced:
         model.parts = [join([next(runs).draws for _ in range(chains)]) for _ in tables]
+        model.noise = _noise_of_new_runs(model, tables)
     return [model for model, _ in reduced]
+
+
+def _noise_of_new_runs(model: ParticleModel, tables: Sequence[Data]) -> np.ndarray:
+    """The variance within runs, plus the covariance of the surfaces' errors on runs that they have not seen.
+
+    With many particles a run the first is nearly all. With few, the surfaces fit their own runs too well, so
+    their residuals are scaled up by generalised cross-validation.
+    """
+    runs, components = len(model.x), len(tables)
+    counts = tables[0].count[:runs]
+    residuals = np.column_stack([data.y[0, :runs] for data in tables]) - model.mean_outputs(model.x)
+    fitted = 1 + PARAMETERS_A_TERM * np.array([part.active.sum(1).mean() for part in model.parts])
+    # An estimated covariance fits its own residuals too well also, by as many parameters as it has rows.
+    residuals /= np.maximum(1 - (fitted + components) / runs, LEAST_FREE_SHARE)
+    between = residuals.T * counts @ residuals
+    between += (np.diag(np.diag(between)) - between) * min(1, components / runs) ** 2
+    within = np.diag([data.scatter.item() + 1e-9 * runs for data in tables])
+    return (within + between) / counts.sum()
 
 
 def _reduce(training: Training, most: int) -> tuple[ParticleModel, list[Data]]:

@@ -131,12 +131,15 @@ def _tiles(query: Query, whitened: Whitened) -> list[Tile]:
 
 def _inference(groups: list[ParticleDraws], particles: int, steps: int) -> Inference:
     def undeal(*parts: np.ndarray) -> np.ndarray:
-        return np.concatenate(parts).swapaxes(0, 1).reshape(-1, *parts[0].shape[2:])[:particles]
+        return np.concatenate(parts).swapaxes(0, 1).reshape(-1, *parts[0].shape[2:])
 
-    draws, rhat, ess, modes = jax.tree.map(undeal, *groups)
+    every = jax.tree.map(undeal, *groups)
+    draws, rhat, ess, modes = jax.tree.map(lambda field: field[:particles], every)
     # A chain that never moved has no finite R-hat or ESS.
     chains = ParticleDraws(draws, np.nan_to_num(rhat, nan=np.inf).max(1), np.nan_to_num(ess).min(1), modes)
     worst = float(np.quantile(chains.rhat, CONVERGED_SHARE, method="lower"))
     diagnostics = {"converged": worst <= LARGEST_RHAT, "rhat": worst, "ess": float(np.median(chains.ess))}
-    pooled = thinned(draws.swapaxes(0, 1), max(1, MOST_POOLED // particles))
+    # The tiles repeat a small sample's particles, with other draws of the surfaces. Those count too.
+    repeated = every.draws[: len(every.draws) // particles * particles]
+    pooled = thinned(repeated.swapaxes(0, 1), max(1, MOST_POOLED // len(repeated)))
     return Inference(pooled.reshape(-1, draws.shape[-1]), diagnostics | {"steps": steps}, [], chains)
