@@ -75,10 +75,8 @@ def _direct_estimates(
 ) -> dict[str, list[pd.Series]]:
     """The baselines are told each condition's true scale, which `joint` has to find for itself."""
     scaled = study.subset(study.design.index)
-    scaled.design, scaled.log = (
-        study.design.apply(lambda column: process.on_its_scale(column.name, column)),
-        {},
-    )
+    scaled.design = study.design.apply(lambda column: process.on_its_scale(column.name, column))
+    scaled.stated_log = []
     summaries = baselines.summarise(study.particles, study.particles, [each.particles for each in samples])
     found = (baselines.predict_directly(rival, scaled, summaries, [{}] * len(samples), 0) for rival in rivals)
     return {

@@ -34,13 +34,23 @@ def sample_until_converged(
     return [results[i] for i in range(len(queries))]
 
 
-def _sample(cases: Sequence[tuple[Likelihood, Query]], effort: int, report: Report) -> list[Population]:
+def sample_once(
+    likelihoods: Sequence[Likelihood], queries: Sequence[Query], report: Report
+) -> list[tuple[Inference, float]]:
+    """The same from one population, unchecked: a quarter of the work, and enough to score an emulator by."""
+    found = _sample(list(zip(likelihoods, queries, strict=True)), 0, report, count=1)
+    return [(Inference(each.draws[0], {}, []), float(each.misfit[0])) for each in found]
+
+
+def _sample(
+    cases: Sequence[tuple[Likelihood, Query]], effort: int, report: Report, count: int = POPULATIONS
+) -> list[Population]:
     """Independent populations for each case, as [population, ...]."""
     size, moves = EFFORTS[effort]
     targets = [
         Target(likelihood, query.space, runtime.key_data(query.seed, effort, population))
         for likelihood, query in cases
-        for population in range(POPULATIONS)
+        for population in range(count)
     ]
     advance = report(len(targets))
 
@@ -54,7 +64,7 @@ def _sample(cases: Sequence[tuple[Likelihood, Query]], effort: int, report: Repo
     done = runtime.in_batches(
         run, targets, 40 * size * width * len(jax.tree.leaves(targets[0].likelihood)[0])
     )
-    groups = (done[i : i + POPULATIONS] for i in range(0, len(done), POPULATIONS))
+    groups = (done[i : i + count] for i in range(0, len(done), count))
     return [runtime.stack(group) for group in groups]
 
 

@@ -88,4 +88,7 @@ class Method(Protocol):
     def calibrate(
         self, queries: Sequence[Query], report: Report, detailed: bool, **options: Any
     ) -> list[Inference]:
-        """Sample each posterior, and check it. What no score depends on may be left out unless `detailed`."""
+        """Sample each posterior, and check it. What no score depends on may be left out unless `detailed`.
+
+        Besides its own options, a method may be given `rough=True`: few, quick draws will then do.
+        """

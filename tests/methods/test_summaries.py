@@ -79,3 +79,75 @@ def test_runs_that_lack_a_samples_sizes_are_not_resampled_for_it():
     summariser, rng = fitted(make, [300] * 30, size=0), np.random.default_rng(1)
     found = np.mean([summariser.observe(make(rng, 0.75, 300), []).values for _ in range(10)], axis=0)
     assert np.abs(found[summariser.directions.mean_axes.shape[1] :]).max() < 1.5
+
+
+def summarised(runs, x, images=None):
+    return Summariser.fit(Training(runs, x[:, None], np.array([0]), None, 0, images), None)
+
+
+def best_correlation(summariser, samples, x):
+    values = np.array([summariser.observe(sample, []).values for sample in samples])
+    return np.abs(np.corrcoef(x, values.T)[0, 1:]).max()
+
+
+def rare(rng, x):
+    return np.column_stack([(rng.random(600) < 0.06 * x) * rng.lognormal(size=600), rng.normal(size=600)])
+
+
+def skewed(rng, x):
+    values, lean = rng.normal(size=(400, 20)), 0.5 * (x - 0.5)
+    values[:, 13] = (values[:, 13] + lean * (values[:, 13] ** 2 - 1)) / np.sqrt(1 + 2 * lean**2)
+    return values
+
+
+def one_of_many(rng, x, features=300):
+    """The other features differ more between runs than the one that matters."""
+    noise = rng.normal(size=(20, features)) + 0.8 * rng.normal(size=features) * (np.arange(features) != 7)
+    return noise + 2 * x * (np.arange(features) == 7)
+
+
+@pytest.mark.parametrize("make", [rare, skewed, one_of_many])
+def test_a_signal_that_means_and_covariances_would_miss_reaches_the_summaries(make):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 30)
+    summariser, _ = summarised([make(rng, each) for each in x], x)
+    assert best_correlation(summariser, [make(rng, each) for each in x[::2]], x[::2]) > 0.85
+
+
+@pytest.mark.parametrize("count", [1, 4, 60])
+def test_with_many_features_new_runs_look_like_the_training_runs(count):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 30)
+
+    def make():
+        return rng.normal(size=(count, 150)) + 0.5 * rng.normal(size=150)
+
+    summariser, runs = summarised([make() for _ in x], x)
+    new = [summariser.observe(make(), []) for _ in range(12)]
+    assert np.mean([each.values**2 for each in new]) / np.mean(runs.y**2) == pytest.approx(1, abs=0.35)
+    assert np.median([chance(each) for each in new]) > 0.05
+
+
+@pytest.mark.parametrize("effect", [0, 0.5])
+def test_a_sample_of_one_image_gets_the_variance_between_images(effect):
+    rng, x, images = np.random.default_rng(0), np.linspace(0, 1, 30), np.arange(300) // 30
+
+    def make(x, images):
+        return particles(rng, x, len(images)) + effect * rng.normal(size=(10, 3))[images]
+
+    summariser, runs = summarised([make(each, images) for each in x], x, [images] * 30)
+    assert (summariser.images is None) == (effect == 0)
+    samples = [summariser.observe(make(0.5, np.zeros(300, int)), [], np.zeros(300, int)) for _ in range(40)]
+    # The second summary has no signal, so the training runs show its whole variance in a typical run.
+    claimed = runs.y[:, 1].var() + samples[0].covariance[1, 1]
+    assert np.var([each.values[1] for each in samples]) / claimed == pytest.approx(1, abs=0.5)
+
+
+def test_a_response_that_something_unrecorded_scales_is_straightened():
+    rng, grid = np.random.default_rng(0), np.linspace(0, 1, 20)
+
+    def spectra(x):
+        thickness = np.exp(rng.uniform(-1, 1, (len(x), 1)))
+        return thickness * (1 + x[:, None] * np.sin(6 * grid)) + 0.002 * rng.normal(size=(len(x), 20))
+
+    x, new = rng.random((2, 80))
+    summariser, _ = summarised(list(spectra(x)[:, None]), x)
+    assert best_correlation(summariser, spectra(new)[:, None], new) > 0.99

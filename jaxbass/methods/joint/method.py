@@ -18,7 +18,7 @@ from jaxbass.methods.joint.forward.interface import Forward, fit_users_model
 from jaxbass.methods.joint.forward.weighing import MEMBERS, Fitted, fit_stacks
 from jaxbass.methods.joint.likelihood import likelihood_of, resemblance_p
 from jaxbass.methods.joint.summaries.summariser import Observed, Summariser
-from jaxbass.methods.populations import sample_until_converged
+from jaxbass.methods.populations import sample_once, sample_until_converged
 from jaxbass.methods.protocol import Inference, Query, Training
 from jaxbass.methods.splines import mean_of_draws
 from jaxbass.spline.chain import Draws
@@ -86,7 +86,9 @@ class Joint:
         self, queries: Sequence[Query], report: Report, detailed: bool, **options: Any
     ) -> list[Inference]:
         samples, likelihoods = zip(*runtime.in_threads(_observe, queries), strict=True)
-        results = sample_until_converged(likelihoods, queries, report)
+        results = (sample_once if options.get("rough") else sample_until_converged)(
+            likelihoods, queries, report
+        )
         for i, (inference, misfit) in enumerate(results):
             query, observed, misfit = queries[i], samples[i], misfit / float(likelihoods[i].power[0])
             inference.diagnostics["resemblance_p"] = resemblance_p(query.model.forward, observed, misfit)
