@@ -10,14 +10,13 @@ from jaxbass import runtime
 from jaxbass.basics.checks import check_count
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names
-from jaxbass.basics.progress import reporting, silent
+from jaxbass.basics.progress import reporting
 from jaxbass.basics.ragged import thinned
 from jaxbass.beliefs import Beliefs
 from jaxbass.calibration.cautions import design_warnings, range_warnings
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.priors import make_space, prior_draws, tied
 from jaxbass.encoding import InputSpace
-from jaxbass.methods.populations import sample_until_converged
 from jaxbass.methods.protocol import Inference, Model, Query
 from jaxbass.methods.registry import METHODS, given_options
 from jaxbass.study.curves import CurveReduction
@@ -55,12 +54,12 @@ def calibrate_many(
     device: str | None = None,
     progress: bool = False,
     detailed: bool = False,
-    checked: bool = True,
+    rough: bool = False,
 ) -> list[Posterior]:
     """`Emulator.calibrate` for checked samples of one method, at once.
 
-    Unless `detailed`, a method may leave out whatever an evaluation's scores do not need. Unless
-    `checked`, the answers are not checked against the design.
+    Unless `detailed`, a method may leave out whatever an evaluation's scores do not need. `rough` answers
+    have few draws and are not checked; they serve to score an emulator.
     """
     method = METHODS[emulators[0].method]
     options = given_options({"steps": steps}, [method.name])
@@ -70,16 +69,12 @@ def calibrate_many(
     grouped = [each if isinstance(each, Sample) else Sample(each) for each in samples]
     queries = [_query(*each, error) for each in zip(emulators, grouped, beliefs, seeds, strict=True)]
     with runtime.using(device), reporting("Calibrating", progress) as report:
-        found = method.calibrate(queries, report, detailed, **options)
+        found = method.calibrate(queries, report, detailed, rough=rough, **options)
         posteriors = [
             _posterior(*each, detailed) for each in zip(emulators, beliefs, queries, found, strict=True)
         ]
-        if not checked:
-            return posteriors
-        if detailed and not method.follows_design:
-            # This method's own prior ends with the range, so its draws cannot show a sample that lies beyond.
-            queries = [query._replace(space=query.design_space) for query in queries]
-            found = [each for each, _ in sample_until_converged(method.likelihoods(queries), queries, silent)]
+    if rough:
+        return posteriors
     for i, posterior in enumerate(posteriors):
         posterior.cautions += _design_cautions(emulators[i], beliefs[i], queries[i], found[i])
     return posteriors
@@ -87,7 +82,10 @@ def calibrate_many(
 
 def _design_cautions(emulator: Trained, beliefs: Beliefs, query: Query, found: Inference) -> list[str]:
     inputs, x = emulator.inputs, emulator.x
-    after, before = (tied(inputs, query.space, draws) for draws in (found.draws, prior_draws(query.space)))
+    space, draws = query.space, found.draws
+    if found.whole_sample is not None:  # a prior that ends with the range cannot show a sample beyond it
+        space, draws = query.design_space, found.whole_sample
+    after, before = (tied(inputs, space, each) for each in (draws, prior_draws(space)))
     return range_warnings(inputs, x, beliefs.unknown(inputs), after, before) + design_warnings(
         inputs, x, beliefs
     )

@@ -48,7 +48,8 @@ def make_space(inputs: InputSpace, design: np.ndarray, beliefs: Beliefs, follow_
         elif follow_design:
             tables[0, i] = np.maximum(_design_quantiles(runs), inputs.floor(name))
         else:
-            below, above = _bound_masses(runs)
+            # Pooled chains stay near their prior, so only the runs' full share keeps a bound in the interval.
+            below, above = _bound_masses(runs, 1)
             ends[i] = np.array([-below, 1 - below]) / (1 - below - above)
             tables[0, i] = np.clip(ends[i, 0] + RANKS * np.ptp(ends[i]), 0, 1)
 
@@ -120,8 +121,8 @@ def _prior_quantiles(space: Space) -> np.ndarray:
     )
 
 
-def _bound_masses(values: np.ndarray) -> list[float]:
-    return [BOUND_SHARE * max(0, np.sum(values == bound) - 1) / (len(values) + 1) for bound in (0, 1)]
+def _bound_masses(values: np.ndarray, share: float) -> list[float]:
+    return [share * max(0, np.sum(values == bound) - 1) / (len(values) + 1) for bound in (0, 1)]
 
 
 def _design_quantiles(values: np.ndarray) -> np.ndarray:
@@ -130,7 +131,7 @@ def _design_quantiles(values: np.ndarray) -> np.ndarray:
     A new run like these would lie beyond a bound once in n + 1 times, and that is each tail's mass.
     """
     runs, grid = len(values), np.linspace(0, 1, 25)
-    atoms = _bound_masses(values)
+    atoms = _bound_masses(values, BOUND_SHARE)
     weights = 1 - BOUND_SHARE * ((values == 0) | (values == 1))
     smooth = ndtr((grid[:, None] - np.append(values, [-values, 2 - values])) / BANDWIDTH) @ np.tile(
         weights, 3

@@ -101,7 +101,7 @@ def _infer_held_out(
             samples = [
                 each.rows(thinned(np.arange(len(each.particles)), RECORD_PARTICLES)) for each in samples
             ]
-        settings: dict[str, Any] = {"steps": steps, "device": options["device"], "checked": False}
+        settings: dict[str, Any] = {"steps": steps, "device": options["device"], "rough": True}
         seeds = range(seed, seed + len(samples))
         found = calibrate_many(
             list(emulators.values()), samples, [None] * len(samples), seeds=seeds, **settings

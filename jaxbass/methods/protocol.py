@@ -65,6 +65,7 @@ class Inference(NamedTuple):
     diagnostics: dict[str, Any]
     notes: list[str]
     chains: Any = None  # `ParticleDraws`, from a method that calibrates each particle apart
+    whole_sample: np.ndarray | None = None  # and its draws for the sample as a whole, under `design_space`
 
 
 class Method(Protocol):

@@ -48,7 +48,7 @@ def test_the_uniform_prior_holds_repeated_bounds_and_is_the_same_by_ranks_and_by
     uniform = space(np.arange(60) % 2, SPREAD, follow_design=False)
     draws = prior_draws(uniform)
     assert highest_density(draws[:, 0], 0.9) == (0, 1)
-    assert np.mean(draws[:, 0] == 0) == pytest.approx(29 / 122, abs=0.001)
+    assert np.mean(draws[:, 0] == 0) == pytest.approx(29 / 61, abs=0.001)
     ranks = np.tile(np.float32((np.arange(len(draws)) + 0.5) / len(draws)), (2, 1))
     np.testing.assert_allclose(at_ranks(uniform, ranks)[0].T, draws, atol=1e-5)
     np.testing.assert_allclose(at_scores(uniform, ndtri(ranks)).T, draws, atol=1e-5)

@@ -20,10 +20,10 @@ def particles(rng, x, count, features=3):
     return rng.normal(size=(count, features)) + 2 * x * np.eye(features)[0]
 
 
-def fitted(make, counts, size=None):
+def fitted(make, counts, size=None, components=None):
     rng, x = np.random.default_rng(0), np.linspace(0, 1, len(counts))
     runs = [make(rng, *each) for each in zip(x, counts, strict=True)]
-    return Summariser.fit(Training(runs, x[:, None], np.array([0]), size, 0), None)[0]
+    return Summariser.fit(Training(runs, x[:, None], np.array([0]), size, 0), components)[0]
 
 
 def test_a_sample_far_beyond_the_study_does_not_pass_for_its_last_run():
@@ -36,7 +36,7 @@ def test_a_sample_far_beyond_the_study_does_not_pass_for_its_last_run():
 
 
 def test_a_stated_error_is_not_held_against_the_sample():
-    summariser, rng = fitted(particles, [300] * 30), np.random.default_rng(1)
+    summariser, rng = fitted(particles, [300] * 30, components=1), np.random.default_rng(1)
     sample = particles(rng, 0.5, 300) + np.array([0, 0.5, -0.5])
     shifted = [(sample + step, sample - step) for step in 0.5 * np.eye(3)]
     assert chance(summariser.observe(sample, [])) < 0.002

@@ -32,7 +32,8 @@ class Particle:
     def complete(self, model: ParticleModel) -> None:
         if model.whole_sample is None:
             particles = np.split(model.kept.values, model.kept.starts[1:])
-            training = Training(particles, model.x, model.levels, size=None, seed=0)
+            images = None if model.images is None else np.split(model.images, model.kept.starts[1:])
+            training = Training(particles, model.x, model.levels, size=None, seed=0, images=images)
             (model.whole_sample,) = Joint().train([training], silent, forward="linear")
 
     def likelihoods(self, queries: Sequence[Query]) -> Sequence[Likelihood]:
@@ -42,11 +43,12 @@ class Particle:
         self, queries: Sequence[Query], report: Report, detailed: bool, **options: Any
     ) -> list[Inference]:
         found = pooling.calibrate(queries, report, options.get("steps"), detailed)
-        if detailed:
-            checks = Joint().calibrate(self._of_whole_samples(queries), report, detailed)
-            for inference, check in zip(found, checks, strict=True):
-                inference.diagnostics["resemblance_p"] = check.diagnostics["resemblance_p"]
-        return found
+        if not detailed:
+            return found
+        checks = Joint().calibrate(self._of_whole_samples(queries), report, detailed)
+        for inference, check in zip(found, checks, strict=True):
+            inference.diagnostics["resemblance_p"] = check.diagnostics["resemblance_p"]
+        return [each._replace(whole_sample=check.draws) for each, check in zip(found, checks, strict=True)]
 
     def _of_whole_samples(self, queries: Sequence[Query]) -> list[Query]:
         for query in queries:

@@ -50,6 +50,7 @@ class ParticleModel:
     kept: Ragged  # some particles of each run, from which `whole_sample` is trained
     x: np.ndarray  # the runs' conditions
     levels: np.ndarray
+    images: np.ndarray | None = None  # [kept particle]
     whole_sample: JointModel | None = None  # trained when it is first needed
     noise: np.ndarray | None = None  # [component, component]: of a new run's particle; None from 0.1
 
@@ -147,6 +148,8 @@ def _reduce(training: Training, most: int) -> tuple[ParticleModel, list[Data]]:
     model = ParticleModel(
         scores, axes, np.sqrt(variances), [], runs.thinned(KEPT_A_RUN), training.x, training.levels
     )
+    if training.images is not None:
+        model.images = Ragged.of(training.images).thinned(KEPT_A_RUN).values
     projection = inverse_sd[:, None] * axes / model.sds
     scatters = np.sum(projection * (within @ projection), 0)
     return model, [

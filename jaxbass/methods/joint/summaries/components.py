@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxbass.basics.components import principal_axes_of
 from jaxbass.methods.joint import constants as c
+from jaxbass.runtime import pad
 
 
 class Components(NamedTuple):
@@ -46,13 +47,16 @@ class Components(NamedTuple):
 
     def new_variances(self) -> np.ndarray:
         """[component]: the variance of new runs' scores."""
-        scores = np.zeros((len(self.offsets), self.axes.shape[1]))
+        count, part = self.axes.shape[1], _parts(len(self.offsets))
+        own, turned = np.zeros((2, len(part), count))
         for k, axes in enumerate(self.axes_without):
             # The same subspace can come with its axes turned, so they are turned back (Procrustes).
             left, _, right = np.linalg.svd(axes.T @ self.axes, full_matrices=False)
-            held_out = _parts(len(scores)) == k
-            scores[held_out] = self.offsets[held_out] @ axes @ left @ right
-        return self.weights @ scores**2
+            scores = self.offsets[part == k] @ axes
+            own[part == k], turned[part == k] = pad(scores[:, :count], count, 1), scores @ left @ right
+        # Among components that are mere noise, that turn favours the first, so the later ones set a floor.
+        later = np.cumsum((self.weights @ own**2)[::-1])[::-1] / np.arange(count, 0, -1)
+        return np.maximum(self.weights @ turned**2, later)
 
     def deflation(self) -> np.ndarray:
         """[component]: the factor that brings the runs' own scores down to those of new runs."""
