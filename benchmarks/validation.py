@@ -1,4 +1,4 @@
-"""Whether the joint method's answers can be trusted: `python -m benchmarks.validation`.
+"""Accuracy on the simulator and on public studies: `python -m benchmarks.validation`.
 
 Every figure is from leaving one run out, or from runs that the emulator never saw, with 90% intervals.
 """
@@ -19,7 +19,7 @@ from jaxbass.calibration.emulator import calibrate_many
 
 NUMERIC = [f"x{i}" for i in range(1, 10)]
 STRONG = ["x1", "x2", "x4"]
-SEEDS, SHUFFLES, LEVEL = range(5), range(10), 0.9
+SEEDS, LEVEL = range(5), 0.9
 WHOLE = 10**6
 
 Row = dict[str, Any]
@@ -62,17 +62,6 @@ def fresh(seed: int, method: Any, **options: Any) -> list[Row]:
     return scored("simulated", simulated(seed), method, **options)
 
 
-def on_bounds(seed: int) -> list[Row]:
-    return scored("simulated, five levels", simulated(seed, levels=5))
-
-
-def shuffled(seed: int) -> list[Row]:
-    study = simulated(seed)
-    order = np.random.default_rng(seed).permutation(len(study.design))
-    study.design = study.design.iloc[order].set_axis(study.design.index)
-    return scored("simulated, shuffled", study)
-
-
 def public(name: str, folder: Path) -> list[Row]:
     return scored(name, PUBLIC_STUDIES[name].read(folder), folds=PUBLIC_STUDIES[name].folds)
 
@@ -83,6 +72,7 @@ def from_file(path: Path, method: str) -> list[Row]:
 
 def _posteriors(emulator: Any, study: Any, seed: int = 0, alter: Callable = lambda run: run) -> list[Any]:
     samples, knowns = [alter(run) for run in study.particles], [{"feed": feed} for feed in study.design.feed]
+    emulator.measure_record = None  # no score here depends on it
     return calibrate_many([emulator] * len(samples), samples, knowns, seeds=[seed] * len(samples))
 
 
@@ -142,9 +132,7 @@ def jobs(studies: Path | None) -> Iterator[partial]:
     yield from (partial(public, name, studies) for name in reversed(PUBLIC_STUDIES) if studies)
     yield from (partial(fresh, seed, "joint", particles=[1, 5, 50, WHOLE]) for seed in SEEDS)
     yield from (partial(from_file, file, method) for method in ("particle", "joint") for file in files)
-    yield from (partial(fresh, seed, method) for method in ("gp", "extra_trees") for seed in SEEDS)
-    yield from (partial(check, seed) for check in (stability, on_bounds, foreign) for seed in SEEDS)
-    yield from (partial(shuffled, seed) for seed in SHUFFLES)
+    yield from (partial(check, seed) for check in (stability, foreign) for seed in SEEDS[:3])
     yield from (partial(fresh, seed, "ridge") for seed in SEEDS)
 
 

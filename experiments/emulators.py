@@ -1,4 +1,4 @@
-"""Does the forward model matter? BASS, a linear model and a Gaussian process under one calibration.
+"""Does the forward model matter? The default stack, and each of its members alone, under one calibration.
 
 To try your own, add its fitting function to FORWARD.
 """
@@ -9,7 +9,7 @@ import pandas as pd
 
 from experiments.shared import Setting, Tables, Trial, differences, main, scores
 
-FORWARD = {"bass": None, "linear": "linear", "gp": "gp"}
+FORWARD = {name: name for name in ("auto", "bass", "linear", "gp")}
 
 
 def trials(setting: Setting) -> Iterator[Trial]:
@@ -23,7 +23,7 @@ def table_names(setting: Setting) -> list[str]:
 
 
 def tables(rows: pd.DataFrame) -> Tables:
-    pairs = [("bass", name) for name in FORWARD if name != "bass"]
+    pairs = [("auto", name) for name in FORWARD if name != "auto"]
     return {"emulators": scores(rows), "emulators_differences": differences(rows, pairs)}
 
 

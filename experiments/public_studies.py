@@ -44,6 +44,18 @@ PUBLIC_STUDIES = {
         ("fat", "sucrose", "dry_flour", "water"),
         "Osborne et al. (1984), from R's ppls; GPL-2 or later",
     ),
+    "spheroids": PublicStudy(
+        "spheroids.csv",
+        ("line", "seeded", "day"),
+        "Browning et al. (2021), doi:10.7554/eLife.73020; CC BY 4.0",
+        folds=10,
+    ),
+    "tecator": PublicStudy(
+        "tecator.csv.gz",
+        ("water", "fat", "protein"),
+        "recorded by Tecator on an Infratec analyser, from R's modeldata; MIT",
+        folds=10,
+    ),
     "al5083": PublicStudy(
         "al5083.csv",
         ("a", "b", "c", "x_n", "x_m", "vel1", "vel2", "vel3", "G1", "delta2", "delta3"),
