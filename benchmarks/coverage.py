@@ -56,6 +56,8 @@ def scored(
                     for method, value in estimates.items()
                 }
                 checks = {
+                    "lower": lower,
+                    "upper": upper,
                     "covered": lower - 1e-5 <= truth <= upper + 1e-5,
                     "warned": bool(posterior.warnings),
                     "why": "; ".join(warning[:40] for warning in posterior.warnings),
@@ -86,7 +88,11 @@ def _direct_estimates(
 
 
 def by_slice(rows: pd.DataFrame) -> pd.DataFrame:
-    """Ordinary samples' scores. Each study counts once, whatever its number of conditions."""
+    """Ordinary samples' scores. Each study counts once, whatever its number of conditions.
+
+    Where two conditions were never varied apart, every answer rightly warns. That kind's warnings show in
+    its own row, and in no other.
+    """
     rows = rows[~rows["unlike"]]
     methods = ["joint", *(name for name in BASELINES if name in rows)]
     errors = np.sqrt((rows[methods] ** 2).groupby([rows["seed"], rows["condition"]]).mean())
@@ -95,12 +101,12 @@ def by_slice(rows: pd.DataFrame) -> pd.DataFrame:
     studies = studies.join(errors.groupby("seed").mean())
     groups = {"all": np.full(len(studies), ""), "kind": studies["kind"], "signal": studies["signal"]}
     groups |= {name: pd.cut(studies[name], edges) for name, edges in SLICES.items()}
+    usual = studies.assign(warned=studies["warned"].mask(studies["kind"] == "never varied apart"))
+    scores = {score: (score, "mean") for score in ["covered", "warned", *methods]}
     tables = {
-        name: studies.groupby(labels, observed=True)
-        .agg(
-            studies=("covered", "size"),
-            **{score: (score, "mean") for score in ["covered", "warned", *methods]},
-        )
+        name: (studies if name == "kind" else usual)
+        .groupby(labels, observed=True)
+        .agg(studies=("covered", "size"), **scores)
         .rename(index=str)
         for name, labels in groups.items()
     }
@@ -113,7 +119,7 @@ def unlike_samples(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows[rows["unlike"]]
     rows = rows[rows["condition"] == np.where(rows["kind"] == "never varied apart", "x2", "x1")]
     scores = rows.assign(missed=~rows["covered"], silently=~rows["covered"] & ~rows["warned"])
-    return scores.groupby("kind")[["missed", "warned", "silently"]].mean()
+    return scores.pivot_table(["missed", "warned", "silently"], ["kind", "signal"], margins=True)
 
 
 def inert_conditions(rows: pd.DataFrame) -> pd.DataFrame:

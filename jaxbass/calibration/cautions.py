@@ -10,8 +10,9 @@ from jaxbass.encoding import InputSpace
 from jaxbass.study.conditions.weaknesses import confounded_pairs, gaps, never_apart, no_runs_between
 
 # A sample must multiply the odds of a stretch with no runs by this much, times the number of conditions
-# that it tells something of. Samples like the runs then seldom do so for any condition.
-BAYES_FACTOR = 6.0
+# that could raise the same alarm. Samples like the runs then seldom do so for any condition.
+BAYES_FACTOR = 5.0
+FEW_RUNS = 12  # an emulator from this many runs is so rough that twice the evidence is needed
 LEAST_SHARE = 0.02  # of the draws: fewer are too few to measure odds by
 TOLD = 0.8  # a condition counts as told if its SD is under this share of the prior's
 CHANCE_OUTSIDE = 0.03  # that a sample like the runs lies beyond the margin of any told condition
@@ -26,6 +27,7 @@ class Stretch(NamedTuple):
     low: float
     high: float
     warning: str
+    rivals: int  # how many conditions could raise an alarm of this kind
 
     def share(self, draws: np.ndarray) -> float:
         return float(np.mean((draws > self.low) & (draws < self.high)))
@@ -59,17 +61,21 @@ def range_warnings(
         if name not in inputs.levels and np.mean(~np.isnan(posterior)) > 0.5 and not np.isnan(prior).all()
     }
     told = max(1, sum(posterior.std() < TOLD * prior.std() for posterior, prior in pairs.values()))
-    runs, warnings = inputs.masked(x), []
+    recorded, warnings = dict(zip(inputs.names, inputs.masked(x).T, strict=True)), []
+    columns = {name: recorded[name][~np.isnan(recorded[name])] for name in pairs}
+    with_gaps = sum(any(_gaps(inputs, name, inputs.from_unit(name, runs))) for name, runs in columns.items())
     for name, (posterior, prior) in pairs.items():
-        for stretch in _stretches(inputs, name, runs[:, inputs.names.index(name)], told):
+        for stretch in _stretches(inputs, name, columns[name], told, min(told, with_gaps)):
             now, earlier = stretch.share(posterior), max(stretch.share(prior), 0.5 / len(prior))
-            if now >= LEAST_SHARE and now * (1 - earlier) > BAYES_FACTOR * told * earlier * (1 - now):
+            needed = BAYES_FACTOR * stretch.rivals * (1 + (FEW_RUNS / len(x)) ** 2)
+            if now >= LEAST_SHARE and now * (1 - earlier) > needed * earlier * (1 - now):
                 warnings.append(stretch.warning)
     return warnings
 
 
-def _stretches(inputs: InputSpace, name: str, runs: np.ndarray, told: int) -> Iterator[Stretch]:
-    runs = runs[~np.isnan(runs)]
+def _stretches(
+    inputs: InputSpace, name: str, runs: np.ndarray, told: int, with_gaps: int
+) -> Iterator[Stretch]:
     count, (least, most) = len(runs), inputs.from_unit(name, np.array([0.0, 1.0]))
     # One more uniform run lies m ranges past a given end with probability (1 + m)^(1 - n) / (n + 1).
     usual = (2 * told / (count + 1) / CHANCE_OUTSIDE) ** (1 / max(count - 1, 1)) - 1
@@ -82,10 +88,12 @@ def _stretches(inputs: InputSpace, name: str, runs: np.ndarray, told: int) -> It
         "The sample presses on or past the {} end of the study's range of {}, {:g} to {:g}. "
         "The true value may lie further out than the interval reaches."
     )
-    yield Stretch(-np.inf, -below, warning.format("lower", name, least, most))
-    yield Stretch(1 + above, np.inf, warning.format("upper", name, least, most))
+    yield Stretch(-np.inf, -below, warning.format("lower", name, least, most), told)
+    yield Stretch(1 + above, np.inf, warning.format("upper", name, least, most), told)
     for gap, ends in _gaps(inputs, name, inputs.from_unit(name, runs)):
-        yield Stretch(*ends, f"The answer falls where the design has no runs. {no_runs_between(name, gap)}")
+        yield Stretch(
+            *ends, f"The answer falls where the design has no runs. {no_runs_between(name, gap)}", with_gaps
+        )
 
 
 def _gaps(

@@ -78,6 +78,8 @@ TUNING_RIDGE = 0.01
 LARGEST_CURVED, LEAST_BUMP_VARIANCE = 1e5, 1e-5
 # The constant's prior variance: flat, beside summaries of about unit noise.
 FLAT_VARIANCE = 1e6
+# The mean's variance stops at this many times what most held-out runs had, or at the noise's if that is more.
+VARIANCE_HEADROOM = 2
 # The Gaussian process is carried by bumps at this many runs. A prediction costs their square.
 BUMPS = 48
 # Iterations of a spline chain, a third of them warm-up; they start from the straight-line fit.

@@ -33,7 +33,9 @@ def resemblance_p(forward: Any, observed: Observed, misfit: float) -> float:
     if observed.far_outside:  # scores are flat out there, so the summaries cannot show how far it is
         return 0.0
     outputs, misfit = max(1, int(np.count_nonzero(observed.slope))), float(np.nan_to_num(misfit, nan=np.inf))
-    fit_p = fdtrc(outputs, float(np.mean(forward.dof)), max(0, misfit) / outputs)
+    # The noise's size is itself estimated from the runs, which makes the tails heavier.
+    dof = 1 / (1 / float(np.mean(forward.dof)) + 1 / (outputs**0.5 * len(observed.usual_remainders)))
+    fit_p = fdtrc(outputs, dof, max(0, misfit) / outputs)
     return float(min(1, fit_p / c.FIT_SHARE, remainder_p(observed) / (1 - c.FIT_SHARE)))
 
 

@@ -26,6 +26,7 @@ class Stack(NamedTuple):
     root: Any  # [smooth function, smooth function]: a root of their coefficients' covariance
     bump_whitener: Any  # [bump, bump]: makes the bumps uncorrelated under the process's prior
     curved: Any  # the prior variance of which the bumps carry a part
+    most_variance: Any  # of the mean, in units of the noise
     noise_trend: Any  # [1 + linear term]: coefficients of the noise's log variance
     covariance: Any  # [summary, summary]
     dof: Any
@@ -46,6 +47,8 @@ class Stack(NamedTuple):
         )
         between_bumps = jnp.maximum(0, 1 - jnp.sum((self.bump_whitener @ bumps) ** 2, 0))
         variance = jnp.sum((self.root @ jnp.vstack([bumps, linear])) ** 2, 0) + self.curved * between_bumps
+        # Unbounded, the variance would let conditions far outside the study explain any odd sample.
+        variance = jnp.minimum(variance, self.most_variance)
         # Beyond the study's range, the noise stays as it is at the edge.
         return mean.T, jnp.exp(self.noise_trend @ jnp.clip(linear, 0, 1)) + variance
 

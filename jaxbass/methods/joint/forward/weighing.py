@@ -97,6 +97,7 @@ def _stack(pilot: _Pilot, chains: list[Draws], allowed: np.ndarray) -> Stack:
     fits, variance_shares = smooth.regressions(runs), [*shares[:2], shares[2:].sum()]
     coefficients = np.tensordot(shares[:-1], [fit.coefficients for fit in fits], 1)
     roots = [np.sqrt(share) * fit.root for share, fit in zip(variance_shares, fits, strict=True)]
+    variances = shares[: len(held_out)] @ np.array([each.variances for each in held_out])
     linear = linear_terms(runs.levels)
     terms = jax.tree.map(lambda field: np.vstack([0 * field[:1], field]), linear)  # all zeros is the constant
     if shares[-1]:
@@ -113,6 +114,7 @@ def _stack(pilot: _Pilot, chains: list[Draws], allowed: np.ndarray) -> Stack:
         root=np.linalg.qr(np.vstack(roots), mode="r"),
         bump_whitener=smooth.whitener,
         curved=variance_shares[-1] * smooth.curved,
+        most_variance=max(1, c.VARIANCE_HEADROOM * np.quantile(variances, 0.9)),
         noise_trend=noise.trend,
         covariance=noise.covariance,
         dof=noise.dof,
@@ -145,9 +147,9 @@ def _weigh(
     whitener = np.linalg.inv(np.linalg.cholesky(noise.covariance))
     errors = residuals[allowed] @ whitener.T * np.sqrt(noise.weights)[:, None]
     errors = errors.reshape(len(errors), -1).T
-    # With a row of ones, this solution is proportional to the one whose shares add up to 1.
+    # With a last row of ones, the solution is proportional to the one whose shares add up to 1.
     system = np.vstack([errors / np.linalg.norm(errors, axis=0).min(), np.ones(errors.shape[1])])
     shares = np.zeros(len(members))
-    shares[allowed] = nnls(system, np.eye(1, len(system), len(errors))[0])[0]
+    shares[allowed] = nnls(system, np.arange(len(system)) == len(system) - 1)[0]
     shares /= shares.sum()
     return shares, noise_of(shares)

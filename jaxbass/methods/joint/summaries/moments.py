@@ -35,7 +35,7 @@ def shape_statistics(runs: Ragged) -> np.ndarray:
     standard = offsets / runs.each_row(sd.astype(offsets.dtype))
     near, far = (np.clip(standard, -limit, limit) for limit in (c.SKEW_CLIP, c.KURTOSIS_CLIP))
     powers = (runs.holding(power).means() for power in (near * near**2, (far**2) ** 2))
-    return np.stack([mean, np.log(sd), *powers], axis=1)
+    return np.stack([mean, np.log(sd**2 + c.SPREAD_FLOOR) / 2, *powers], axis=1)
 
 
 def _log_covariance(scatter: np.ndarray, dof: np.ndarray) -> np.ndarray:
