@@ -31,7 +31,7 @@ Row = dict[str, Any]
 
 
 def scored(
-    process: RandomStudy, rivals: Sequence[str] = BASELINES, record: bool = False, count: int = SAMPLES
+    process: RandomStudy, rivals: Sequence[str], record: bool = False, count: int = SAMPLES
 ) -> list[Row]:
     """A row for each sample and condition. With `record`, answers also warn of a bad track record."""
     table = process.study()
@@ -132,11 +132,17 @@ def inert_conditions(rows: pd.DataFrame) -> pd.DataFrame:
 @click.option("--studies", default=312, help="How many; the kinds take turns.")
 @click.option("--first-seed", default=0, help="The defaults were chosen on seeds from 1000 on.")
 @click.option("--record-every", default=8, help="Every so many studies also get their track record.")
+@click.option("--rivals", default="ridge,gp", help="Direct baselines; adding extra_trees doubles the time.")
 @click.option("--workers", default=1, help="Processes that share the work.")
 @click.option("--out", type=click.Path(), help="A CSV file for the rows.")
-def main(studies: int, first_seed: int, record_every: int, workers: int, out: str | None) -> None:
+def main(
+    studies: int, first_seed: int, record_every: int, rivals: str, workers: int, out: str | None
+) -> None:
     seeds = range(first_seed, first_seed + studies)
-    jobs = {seed: partial(scored, RandomStudy.drawn(seed), record=seed % record_every == 0) for seed in seeds}
+    jobs = {
+        seed: partial(scored, RandomStudy.drawn(seed), rivals.split(","), record=seed % record_every == 0)
+        for seed in seeds
+    }
     found: list[Row] = []
     for _, done in run_in_workers(jobs, workers):
         found += done.result()
