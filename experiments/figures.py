@@ -86,6 +86,12 @@ def all_methods(name: str, table: pd.DataFrame, read: Read) -> Figures:
     yield name, figure, "All methods and baselines"
 
 
+def likelihood_ratios(name: str, table: pd.DataFrame, read: Read) -> Figures:
+    if (curves := read(f"{name}_tippett")) is not None:
+        claims = curves["question"].map({"recipe": ": a run had this recipe", "pair": ": two runs had one"})
+        yield name, report.plot_tippett(curves.assign(question=curves["study"] + claims)), "Likelihood ratios"
+
+
 DRAWERS: dict[str, Callable[[str, pd.DataFrame, Read], Figures]] = {
     "leave_one_run_out": leave_one_run_out,
     "discrepancy": discrepancy,
@@ -96,6 +102,7 @@ DRAWERS: dict[str, Callable[[str, pd.DataFrame, Read], Figures]] = {
     "planning_particles": planning,
     "all_methods": all_methods,
     "public_studies": all_methods,
+    "likelihood_ratios": likelihood_ratios,
 }
 
 
@@ -115,7 +122,7 @@ def main(folder: Path) -> None:
         )
     for name, table in tables.items():
         mark = " (simulated)" if json.loads((folder / f"{name}.json").read_text())["simulated"] else ""
-        numeric = table.dropna(subset="rmse_over_sd")
+        numeric = table.dropna(subset=table.columns.intersection(["rmse_over_sd"]))
         for stem, figure, title in DRAWERS[name](name, numeric, partial(_read, folder)):
             figure.legends.clear()  # the library's own figures come finished
             report.save_figure(report.finish(figure, title + mark), folder / stem)

@@ -99,7 +99,7 @@ def write_tables(
 ) -> Path:
     """Write one experiment's files, and return the first. `call` describes the command, for the JSON file."""
     about = {
-        "simulated": not done[0][0].source.files,
+        "simulated": not any(trial.source.files for trial, _ in done),
         "trials": len(done),
         "seconds": round(sum(outcome.seconds for _, outcome in done)),
         **call,

@@ -1,6 +1,7 @@
 """What `train` learns from a study, and calibration against it."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,8 +11,12 @@ import pandas as pd
 
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import counted, listing
-from jaxbass.calibration.inference import calibrate_many
+from jaxbass.calibration.background import Background
 from jaxbass.calibration.posterior import Posterior
+from jaxbass.calibration.questions import batches, ratios, replicates
+from jaxbass.calibration.questions.asking import Asking
+from jaxbass.calibration.questions.batches import Answers
+from jaxbass.calibration.questions.ratios import Ratio
 from jaxbass.calibration.track_record import TrackRecord
 from jaxbass.encoding import InputSpace
 from jaxbass.methods.protocol import Model
@@ -20,7 +25,7 @@ from jaxbass.regression.output_map import OutputMap
 from jaxbass.regression.surface import Surface
 from jaxbass.storage.records import Saveable, saved_as
 from jaxbass.study.curves import CurveReduction
-from jaxbass.study.sample import FeatureGuide, read_sample
+from jaxbass.study.sample import FeatureGuide
 
 OUTDATED = (
     "This emulator was trained by jaxbass 0.1, which could take noise for signal and give intervals that "
@@ -50,6 +55,7 @@ class Emulator(Saveable):
     outdated: bool = False  # whether jaxbass 0.1 trained it
     strays: list[str] = field(default_factory=list)  # a sentence on each run that the others contradict
     record: TrackRecord | None = None  # filled in at the first use of `track_record`
+    study_name: str = ""  # for reports: the study's file or folder, unless you set another
 
     def __post_init__(self) -> None:
         self.measure_record: Callable[[], TrackRecord | None] | None = None  # set by `train`; never saved
@@ -89,6 +95,10 @@ class Emulator(Saveable):
         record = self._measured()
         bad = {} if record is None else record.warnings
         return [OUTDATED] * self.outdated + [bad[name] for name in inferred if name in bad]
+
+    def _background(self) -> Background:
+        """What a report says of the study and the track record."""
+        return Background.of(self.study_name, self.design, self.features, self.units, self.track_record)
 
     @property
     def conditions(self) -> list[str]:
@@ -146,6 +156,7 @@ class Emulator(Saveable):
         error: Mapping[str, float] | float | None = None,
         steps: int | None = None,
         sheet: str | Sequence[str] | None = None,
+        pool: bool = False,
         device: str | None = None,
         progress: bool = False,
     ) -> Posterior:
@@ -161,6 +172,8 @@ class Emulator(Saveable):
                 feature's own units: by feature, or one number for all.
             steps: method "particle" only; of each chain, warm-up included.
             sheet: the sheet to read, if the sample is in workbooks that hold several tables.
+            pool: treat the particles as one sample even if its files, or the values of a column such as
+                `sample`, differ by more than one run's images do. By default that raises `InputError`.
 
         >>> import jaxbass
         >>> table = jaxbass.simulate(runs=30, particles=50)
@@ -170,17 +183,109 @@ class Emulator(Saveable):
         >>> list(posterior.summary().index)
         ['x1', 'x2']
         """
-        assert self.guide is not None
-        checked, notes = read_sample(sample, self.guide, sheet=sheet)
-        options: dict[str, Any] = {"bounds": bounds, "prior": prior, "error": error, "steps": steps}
-        options |= {"device": device, "progress": progress, "detailed": True}
-        (posterior,) = calibrate_many([self], [checked], [known], seeds=[seed], **options)
-        if posterior.draws.empty:
-            raise InputError(
-                f"No unknown condition applies given {posterior.known}, so none is left to infer."
-            )
-        posterior.diagnostics["notes"][:0] = notes
-        return posterior
+        asking = Asking(self, known, seed, bounds, prior, error, steps, sheet, pool, device, progress)
+        return asking.calibrate([asking.read(sample)])[0]
+
+    def calibrate_each(
+        self, samples: Any, known: Mapping[str, Any] | None = None, *, sample: str = "sample", **options: Any
+    ) -> Answers:
+        """Calibrate many samples, each by itself. A sample that cannot be used does not stop the rest.
+
+        Args:
+            samples: a table with a column that names each particle's sample, a dict from names to samples,
+                or files. In a folder, each file and each subfolder is a sample, unless it has that column.
+            known: conditions whose values are given, the same for every sample.
+            sample: the name of that column. If there is none named "sample", the column of runs serves.
+            options: those of `calibrate`.
+
+        Returns:
+            An `Answers`: for each sample, the `Posterior` that `calibrate` gives.
+
+        >>> import jaxbass
+        >>> table = jaxbass.simulate(runs=12, particles=10)
+        >>> emulator = jaxbass.train(jaxbass.Study(table, conditions=["feed", "x1"]), forward="linear")
+        >>> list(emulator.calibrate_each(table[:20], sample="run"))
+        ['R01', 'R02']
+        """
+        return batches.calibrate_each(Asking(self, known, **options), samples, sample)
+
+    def calibrate_together(
+        self, samples: Any, known: Mapping[str, Any] | None = None, *, sample: str = "sample", **options: Any
+    ) -> Posterior:
+        """Infer the one recipe of several replicates, which are separate runs of it.
+
+        Their own errors average out, and the emulator's error, which they share, does not.
+
+        Args:
+            samples: a list of samples, or anything that `calibrate_each` takes.
+            known: conditions whose values are given.
+            sample: as for `calibrate_each`.
+            options: those of `calibrate`.
+
+        Returns:
+            A `Posterior`. It has a warning if the replicates point to different conditions.
+
+        >>> import jaxbass
+        >>> table = jaxbass.simulate(runs=12, particles=10)
+        >>> emulator = jaxbass.train(jaxbass.Study(table, conditions=["feed", "x1"]), forward="linear")
+        >>> emulator.calibrate_together([table[:5], table[5:10]]).diagnostics["replicates"]
+        2
+        """
+        return replicates.calibrate_together(Asking(self, known, **options), samples, sample)
+
+    def weigh(
+        self, sample: Any, recipes: Any, known: Mapping[str, Any] | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """Weigh candidate recipes by the likelihood ratio p(sample | recipe) / p(sample | prior).
+
+        Args:
+            sample: as for `calibrate`.
+            recipes: {name: {condition: value}}, or a table or file with a row a recipe. A value may be a
+                range (low, high) or a list of levels. Conditions that are left out follow the prior.
+            known: conditions whose values are given, under every recipe and under the prior.
+            options: those of `calibrate`.
+
+        Returns:
+            A row for each recipe. `log10_ratio` is held within ±log10(runs + 1), and `bounded` says where
+            it reached that. `probability` supposes that one of the recipes is right, and that they were
+            equally likely. `explains` is False for a recipe that does not explain the sample.
+            `attrs["warnings"]` lists what speaks against the result; each is also issued as a warning.
+
+        >>> import jaxbass
+        >>> table = jaxbass.simulate(runs=12, particles=10)
+        >>> emulator = jaxbass.train(jaxbass.Study(table, conditions=["feed", "x1"]), forward="linear")
+        >>> recipes = {"A": {"feed": "solid", "x1": (20, 30)}, "B": {"feed": "solution"}}
+        >>> list(emulator.weigh(table[:10], recipes).columns)
+        ['log10_ratio', 'probability', 'explains', 'bounded']
+        """
+        weights = ratios.weigh(Asking(self, known, **options), sample, recipes)
+        _issue(weights.attrs["warnings"])
+        return weights
+
+    def same_conditions(
+        self, first: Any, second: Any, known: Mapping[str, Any] | None = None, **options: Any
+    ) -> Ratio:
+        """Weigh one recipe against two: log10 of p(first, second | one recipe) / (p(first) p(second)).
+
+        Args:
+            first: a sample, as for `calibrate`.
+            second: another.
+            known: conditions whose values are given, the same for both.
+            options: those of `calibrate`.
+
+        Returns:
+            A `Ratio`, which is a float within ±log10(runs + 1). Above 0, the samples favour one recipe.
+            Its `warnings` list what speaks against it; each is also issued as a warning.
+
+        >>> import jaxbass
+        >>> table = jaxbass.simulate(runs=12, particles=10)
+        >>> emulator = jaxbass.train(jaxbass.Study(table, conditions=["feed", "x1"]), forward="linear")
+        >>> abs(emulator.same_conditions(table[:10], table[10:20])) < 1.12
+        True
+        """
+        ratio = ratios.same_conditions(Asking(self, known, **options), first, second)
+        _issue(ratio.warnings)
+        return ratio
 
     def predict(self, conditions: Any) -> pd.DataFrame:
         """Each feature's typical value, a row for each row of `conditions`.
@@ -241,3 +346,9 @@ class Emulator(Saveable):
             f"<Emulator by method {self.method}, from {counted(len(self.runs), 'run')}: "
             f"conditions {listing(self.conditions, 12)}; features {listing(self.features, 6)}>"
         ) + "".join(f"\nWARNING: {warning}" for warning in self.strays)
+
+
+def _issue(sentences: list[str]) -> None:
+    """A table or a number does not show its warnings when it is printed, as a posterior does."""
+    for sentence in sentences:
+        warnings.warn(sentence, stacklevel=3)

@@ -67,20 +67,21 @@ def calibrate_many(
         Beliefs.of(each.inputs, known, bounds, prior) for each, known in zip(emulators, knowns, strict=True)
     ]
     grouped = [each if isinstance(each, Sample) else Sample(each) for each in samples]
-    queries = [_query(*each, error) for each in zip(emulators, grouped, beliefs, seeds, strict=True)]
+    queries = [make_query(*each, error) for each in zip(emulators, grouped, beliefs, seeds, strict=True)]
     with runtime.using(device), reporting("Calibrating", progress) as report:
         found = method.calibrate(queries, report, detailed, rough=rough, **options)
         posteriors = [
-            _posterior(*each, detailed) for each in zip(emulators, beliefs, queries, found, strict=True)
+            make_posterior(*each, detailed) for each in zip(emulators, beliefs, queries, found, strict=True)
         ]
     if rough:
         return posteriors
     for i, posterior in enumerate(posteriors):
-        posterior.cautions += _design_cautions(emulators[i], beliefs[i], queries[i], found[i])
+        posterior.cautions += design_cautions(emulators[i], beliefs[i], queries[i], found[i])
     return posteriors
 
 
-def _design_cautions(emulator: Trained, beliefs: Beliefs, query: Query, found: Inference) -> list[str]:
+def design_cautions(emulator: Trained, beliefs: Beliefs, query: Query, found: Inference) -> list[str]:
+    """Warnings for an answer that lies, or rests on values that lie, where the design has no runs."""
     inputs, x = emulator.inputs, emulator.x
     space, draws = query.space, found.draws
     if found.whole_sample is not None:  # a prior that ends with the range cannot show a sample beyond it
@@ -91,7 +92,8 @@ def _design_cautions(emulator: Trained, beliefs: Beliefs, query: Query, found: I
     )
 
 
-def _query(emulator: Trained, sample: Sample, beliefs: Beliefs, seed: int, error: Any) -> Query:
+def make_query(emulator: Trained, sample: Sample, beliefs: Beliefs, seed: int, error: Any) -> Query:
+    """A sample and its prior as the arrays that a method takes."""
     space = design_space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=True)
     if not METHODS[emulator.method].follows_design:
         space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=False)
@@ -115,7 +117,7 @@ def _shifted(emulator: Trained, sample: np.ndarray, error: Any) -> list[tuple[np
     return [(emulator.curves(some + step), emulator.curves(some - step)) for step in steps]
 
 
-def _extrapolating(inputs: InputSpace, name: str) -> str:
+def extrapolating(inputs: InputSpace, name: str) -> str:
     low, high = (ends[inputs.names.index(name)] for ends in (inputs.low, inputs.high))
     return (
         f"What is given for {name} reaches outside the study's range, {low:g} to {high:g}. "
@@ -123,9 +125,10 @@ def _extrapolating(inputs: InputSpace, name: str) -> str:
     )
 
 
-def _posterior(
+def make_posterior(
     emulator: Trained, beliefs: Beliefs, query: Query, found: Inference, detailed: bool
 ) -> Posterior:
+    """A method's draws in the user's units, with their notes and warnings."""
     inputs, unknown = emulator.inputs, beliefs.unknown(emulator.inputs)
     far = beliefs.beyond(inputs, WELL_OUTSIDE)
     chance = found.diagnostics.get("resemblance_p")
@@ -134,7 +137,7 @@ def _posterior(
         "resembles_study": None if chance is None else chance >= FLAG_LEVEL,
         "particles": len(query.sample),
         "device": runtime.describe_device(),
-        "notes": [_extrapolating(inputs, name) for name in beliefs.beyond(inputs, 0) if name not in far]
+        "notes": [extrapolating(inputs, name) for name in beliefs.beyond(inputs, 0) if name not in far]
         + found.notes
         + emulator.strays,
     }
@@ -158,7 +161,7 @@ def _posterior(
         if applies.get(name, 1) < 1 - LEAST_CHANCE_OF_APPLYING
     ]
     posterior = Posterior(emulator.method, draws[shown], before[shown], beliefs.known, diagnostics)
-    posterior.cautions = emulator._doubts(shown) + [_extrapolating(inputs, name) for name in far]
+    posterior.cautions = emulator._doubts(shown) + [extrapolating(inputs, name) for name in far]
     posterior.units = dict(inputs.units)
     posterior.log = {name: offset for name, offset in inputs.log.items() if name in shown}
     if detailed and found.chains is not None and shown:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbass.basics.checks import check_level
+from jaxbass.calibration.background import Background
 from jaxbass.calibration.wording import failed_checks, posterior_answer
 from jaxbass.storage.records import Saveable, saved_as
 from jaxbass.study.conditions.scales import estimate_and_interval, to_scale
@@ -36,6 +37,7 @@ class Posterior(Saveable):
         cautions: those of `warnings` that do not come from `diagnostics`.
         units: of the conditions that have one.
         log: the conditions on a log scale, each with the offset in log10(value + offset).
+        background: the study and the track record behind the answer, for its report.
 
     >>> prior = pd.DataFrame({"x1": np.linspace(0, 1, 100)})
     >>> list(Posterior("joint", prior / 4, prior).summary().columns)
@@ -53,6 +55,7 @@ class Posterior(Saveable):
     cautions: list[str] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)
     log: dict[str, float] = field(default_factory=dict)
+    background: Background | None = None
 
     @property
     def warnings(self) -> list[str]:

@@ -13,6 +13,7 @@ from jaxbass.basics.names import match_name
 from jaxbass.basics.progress import reporting
 from jaxbass.basics.ragged import thinned
 from jaxbass.calibration import track_record
+from jaxbass.calibration.background import study_name
 from jaxbass.calibration.emulator import Emulator
 from jaxbass.calibration.inference import calibrate_many
 from jaxbass.calibration.posterior import Posterior
@@ -74,6 +75,7 @@ def train(
     (emulator,) = train_many([study], method, seeds=[seed], progress=progress, **options)
     kept = study.subset(emulator.runs).varying(least=1)
     emulator.guide = FeatureGuide.of(kept.particles, kept.features, kept.run, kept.units, kept.image)
+    emulator.study_name = study_name(study)
     infer = partial(_infer_held_out, kept, method, seed, options)
     emulator.measure_record = partial(track_record.measure, kept, method, seed, infer)
     return emulator

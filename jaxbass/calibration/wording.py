@@ -34,6 +34,11 @@ def with_unit(name: str, units: dict[str, str]) -> str:
     return f"{name} ({unit})" if unit and f"({unit})" not in name and f"[{unit}]" not in name else name
 
 
+def with_units(by_name: dict[str, float], units: dict[str, str]) -> dict[str, float]:
+    """The same values, under names `with_unit`."""
+    return {with_unit(name, units): value for name, value in by_name.items()}
+
+
 def posterior_answer(posterior: Described, level: float = 0.95) -> Answer:
     information = posterior.information
     sentences = [
@@ -60,6 +65,19 @@ def posterior_answer(posterior: Described, level: float = 0.95) -> Answer:
     if posterior.log:
         key += f" For {listing(posterior.log)}, the mean and the shortest range are those of the logarithm."
     return Answer(warnings, assurances + sentences, table, key, list(posterior.diagnostics.get("notes", [])))
+
+
+def brief_answers(posterior: Described, level: float) -> dict[str, str]:
+    """Each condition's answer in a few words, such as '20.5 (18.1 to 23.0)', under its name and unit."""
+    information = posterior.information
+    estimates = _estimates(posterior.summary(level), information, level, posterior.log)
+    said = {name: f"{value} ({interval})" for name, value, interval, _ in estimates.itertuples(index=False)}
+    for name, shares in posterior.probabilities.groupby("condition"):
+        said[name] = f"{shares.idxmax()[1]} ({chance_in_words(shares.max())})"
+    return {
+        with_unit(name, posterior.units): said[name] if learned else "not told"
+        for name, learned in information["learned"].items()
+    }
 
 
 def failed_checks(diagnostics: dict) -> list[str]:
@@ -99,11 +117,11 @@ def _estimates(
 
 def _likeliest_level(condition: str, shares: pd.Series, learned: bool) -> str:
     ranked = shares.sort_values(ascending=False, kind="stable")
-    odds = ", ".join(f"{level} {_chance(share)}" for level, share in ranked.items())
+    odds = ", ".join(f"{level} {chance_in_words(share)}" for level, share in ranked.items())
     verdict = f"is most likely {ranked.index[0]}" if learned else "could not be told"
     return f"{condition} {verdict} ({odds})."
 
 
-def _chance(probability: float) -> str:
+def chance_in_words(probability: float) -> str:
     """Draws never show certainty, so neither do the words."""
     return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"

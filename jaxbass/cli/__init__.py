@@ -8,7 +8,7 @@ import click
 
 from jaxbass import __version__
 from jaxbass.basics.errors import InputError
-from jaxbass.cli.calibrate import calibrate
+from jaxbass.cli.calibrate import calibrate, compare, weigh
 from jaxbass.cli.evaluate import demo, evaluate
 from jaxbass.cli.study import inspect, simulate, train
 
@@ -41,7 +41,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, simulate, inspect, evaluate, train, calibrate],
+    commands=[demo, simulate, inspect, evaluate, train, calibrate, weigh, compare],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="jaxbass")

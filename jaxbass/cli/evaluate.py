@@ -12,6 +12,7 @@ from jaxbass.cli.options import (
     SLURM,
     TRAINING,
     calibration_options,
+    level_option,
     list_option,
     out_option,
     running_options,
@@ -34,8 +35,10 @@ CHECKPOINTS = "checkpoints"
 @click.option("--folds", type=COUNT, metavar="K", help="Group the runs into K folds.  [default: one a run]")
 @list_option("--groups", "Hold out together the runs that share these conditions.")
 @list_option("--particles", "Cut each held-out sample down to this many; a list tries each.", "COUNTS")
+@click.option("--ratios", is_flag=True, help="Also score the likelihood ratios of weigh and compare.")
 @training_options
 @calibration_options
+@level_option
 @running_options
 @slurm_options
 def evaluate(out: Path, overwrite: bool, **options: Any) -> None:
@@ -55,7 +58,7 @@ def evaluate(out: Path, overwrite: bool, **options: Any) -> None:
     steps.keep_apart(out, options["study"])
     study = steps.read_study(options)
     arguments = taken(
-        options, "method", "known", "by", "folds", "groups", "level", "seed", "device", *TRAINING
+        options, "method", "known", "by", "folds", "groups", "ratios", "level", "seed", "device", *TRAINING
     )
     if counts := [COUNT.convert(count, None, None) for count in options["particles"] or []]:
         arguments["particles"] = counts if len(counts) > 1 else counts[0]
@@ -87,13 +90,13 @@ def demo(
 def _run(study: Any, out: Path, overwrite: bool, title: str | None, **arguments: Any) -> None:
     from jaxbass.evaluation.methods import options_by_method
     from jaxbass.report import write_report
+    from jaxbass.report.contents.evaluations import EVALUATION, evaluation_files
     from jaxbass.report.findings import evaluation_answer
     from jaxbass.report.folder import check_folder
-    from jaxbass.report.results import evaluation_files
 
     methods = options_by_method(arguments.get("method", "joint"), {})
     names = evaluation_files(methods, arguments.get("particles"))
-    check_folder(out, "evaluation", names, study.sources, overwrite)
+    check_folder(out, EVALUATION, names, study.sources, overwrite)
     click.echo(study.describe(brief=True))
     provenance = steps.provenance(study.sources)
     result = jaxbass.evaluate(study, progress=True, **arguments)

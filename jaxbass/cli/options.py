@@ -115,14 +115,15 @@ calibration_options = _together(
         "[NAME=]SD",
     ),
     steps_option,
-    click.option(
-        "--level",
-        type=click.FloatRange(0, 1, min_open=True, max_open=True),
-        default=0.95,
-        show_default=True,
-        metavar="SHARE",
-        help="The probability that an interval holds.",
-    ),
+)
+
+level_option = click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    metavar="SHARE",
+    help="The probability that an interval holds.",
 )
 
 running_options = _together(
@@ -132,6 +133,15 @@ running_options = _together(
         type=click.Choice(["cpu", "gpu"], case_sensitive=False),
         help="Where to compute.  [default: a GPU if there is one]",
     ),
+)
+
+question_options = _together(
+    out_option("DIR", "The folder for the report, tables and figures."),
+    list_option("--known", "Conditions that are given, as feed=solid.", "NAME=VALUE"),
+    sheet_option,
+    click.option("--pool", is_flag=True, help="Pool a sample's files or labels even if they differ."),
+    calibration_options,
+    running_options,
 )
 
 slurm_options = _together(

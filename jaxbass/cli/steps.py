@@ -51,7 +51,11 @@ def provenance(inputs: Iterable[Any]) -> "Provenance":
 
     ctx = click.get_current_context()
     given = {option.name: ctx.params.get(str(option.name)) for option in ctx.command.params}
-    options = {str(name): _as_typed(value) for name, value in given.items() if value is not None}
+    options = {
+        str(name): _as_typed(value)
+        for name, value in given.items()
+        if value is not None and value is not False
+    }
     return Provenance.of(inputs, options, ctx.meta["command"])
 
 

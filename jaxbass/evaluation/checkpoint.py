@@ -27,7 +27,7 @@ class Checkpoint:
         self.folder = None if folder is None else Path(folder).expanduser().absolute()
         if self.folder is None:
             return
-        shared = [_code(), _data(plan), sorted(plan.known), plan.cuts, plan.level, plan.seed]
+        shared = [_code(), _data(plan), sorted(plan.known), plan.cuts, plan.level, plan.seed, plan.ratios]
         self._keys = {method: _digest([shared, method, options]) for method, options in plan.options.items()}
         make_folder(self.folder)
 

@@ -1,23 +1,73 @@
-"""Whether one method's error is really smaller than another's: a paired bootstrap."""
+"""How sure an evaluation's scores are, and whether one method's error is really smaller than another's."""
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv
+
+from jaxbass.basics.ragged import thinned
+from jaxbass.calibration.posterior import Posterior
+from jaxbass.calibration.scores import keys_of, on_their_scales
+from jaxbass.study.conditions.scales import estimate_and_interval
 
 RESAMPLES = 4000
 AVERAGE = "(average)"
+LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+MOST_DRAWS = 4000  # enough to place the ends of a 99% interval
+ENDS = [0.025, 0.975]  # of a score's error bar
+
+
+def covered_from(posterior: Posterior, name: str, truth: float) -> float:
+    """The least of `LEVELS` whose interval holds the truth, or 1 if none does."""
+    draws = thinned(np.sort(posterior.draws[name].dropna().to_numpy()), MOST_DRAWS)
+    for level in LEVELS:
+        _, lower, upper = estimate_and_interval(draws, level, posterior.log.get(name))
+        if lower <= truth <= upper:
+            return level
+    return 1.0
+
+
+def coverage_by_level(details: pd.DataFrame) -> pd.DataFrame:
+    """Each method's coverage at each of `LEVELS`, over all conditions, with a bootstrap interval."""
+    keys, rows = keys_of(details, "method"), []
+    scored = details.reindex(columns=[*keys, "group", "covered_from"]).dropna()
+    for key, cases in scored.groupby(keys, sort=False):
+        held = pd.DataFrame({level: cases["covered_from"] <= level for level in LEVELS})
+        groups = held.groupby(cases["group"])
+        weights = _resampled(groups.size().index.to_series(), 0)
+        shares = weights @ groups.sum().to_numpy() / (weights @ groups.size().to_numpy())[:, None]
+        rows += [(*key, *row) for row in zip(LEVELS, held.mean(), *np.quantile(shares, ENDS, 0), strict=True)]
+    return pd.DataFrame(rows, columns=[*keys, "level", "coverage", "lower", "upper"])
+
+
+def score_intervals(details: pd.DataFrame) -> pd.DataFrame:
+    """95% intervals for `rmse_over_sd`, by the bootstrap, and for `coverage`, by Jeffreys's rule."""
+    keys, rows = keys_of(details, "method", "condition"), []
+    for key, runs in on_their_scales(details).dropna(subset="truth").groupby(keys, sort=False):
+        if runs["truth"].nunique() > 1:
+            errors = (runs["estimate"] - runs["truth"]) / runs["truth"].std()
+            resampled = _rmse(errors.to_frame(), _resampled(runs["group"], 0))[:, 0]
+            held = runs["truth"].between(runs["lower"], runs["upper"])
+            covered = betaincinv(held.sum() + 0.5, (~held).sum() + 0.5, ENDS)
+            rows.append((*key, *np.quantile(resampled, ENDS), *covered))
+    ends = [f"{score}_{end}" for score in ("rmse_over_sd", "coverage") for end in ("lower", "upper")]
+    return pd.DataFrame(rows, columns=[*keys, *ends])
+
+
+def _resampled(groups: pd.Series, seed: int) -> np.ndarray:
+    """[resample, run]: how often each run's group is drawn."""
+    labels = pd.factorize(groups)[0]
+    count = labels.max() + 1
+    return np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)[:, labels]
 
 
 def compare_errors(
     first: pd.DataFrame, second: pd.DataFrame, groups: pd.Series, level: float, seed: int
 ) -> pd.DataFrame:
     """Compare the RMSE of two tables of errors, each [run, condition], resampling whole groups of runs."""
-    labels = pd.factorize(groups)[0]
-    count = labels.max() + 1
-    resampled = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    weights = resampled[:, labels]
+    weights = _resampled(groups, seed)
     differences = _rmse(first, weights) - _rmse(second, weights)
     lower, upper = np.quantile(differences, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    first_rmse, second_rmse = (_rmse(errors, np.ones((1, len(labels))))[0] for errors in (first, second))
+    first_rmse, second_rmse = (_rmse(errors, np.ones((1, len(groups))))[0] for errors in (first, second))
     columns = {
         "condition": [*first.columns, AVERAGE],
         "first": first_rmse,

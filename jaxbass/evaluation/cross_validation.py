@@ -12,6 +12,7 @@ from tqdm import tqdm
 from jaxbass.basics.checks import check_count, check_level
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import as_list, listing, match_name
+from jaxbass.calibration.background import Background, study_name
 from jaxbass.calibration.strays import find_strays
 from jaxbass.calibration.training import FEWEST_TRAINING_RUNS
 from jaxbass.evaluation.checkpoint import Checkpoint
@@ -39,6 +40,7 @@ def evaluate(
     seed: int = 0,
     particles: int | Sequence[int] | None = None,
     alter: Alter | None = None,
+    ratios: bool = False,
     checkpoint: str | os.PathLike[str] | None = None,
     slurm: Slurm | Mapping[str, Any] | None = None,
     device: str | None = None,
@@ -57,6 +59,8 @@ def evaluate(
         level: the probability of the intervals.
         particles: cut each held-out sample down to this many random particles, or to each of a list.
         alter: a function from DataFrame to DataFrame that changes each held-out sample, before any cut.
+        ratios: also score the likelihood ratios of `weigh` and, where replicates are held out together, of
+            `same_conditions`.
         checkpoint: a folder to save each finished fold in, so that the same call resumes.
         slurm: a `Slurm`, or a dict of its settings, to run the folds as a job array.
         options: those of `train` and `calibrate`. Each goes to the methods that take it.
@@ -76,10 +80,14 @@ def evaluate(
     given = _given(study, known, by)
     group_of = group_runs(study.design, groups, study.left_out)
     by_method = options_by_method(method, options)
+    if ratios and set(by_method) <= set(BASELINES):
+        raise InputError(
+            f"{listing(by_method)} gives no likelihood ratios; add the method joint or particle."
+        )
     fewest = FEWEST_RUNS if set(by_method) <= set(BASELINES) else FEWEST_TRAINING_RUNS
     splits = make_folds(study.design, group_of, by, folds, seed, fewest)
-    plan = Plan(study, held_out_samples(study, alter), by_method, given, _cuts(particles), level, seed)
-
+    samples = held_out_samples(study, alter)
+    plan = Plan(study, samples, by_method, given, _cuts(particles), level, seed, bool(ratios))
     plan.check_beliefs()
 
     tasks = [Task(name, fold) for name in by_method for fold in splits]
@@ -87,7 +95,7 @@ def evaluate(
 
     fold_of = {run: number for number, fold in enumerate(splits, 1) for run in fold.held_out}
     several_cuts = isinstance(particles, Sequence | np.ndarray)
-    details, probabilities, diagnostics = tabulate(plan, results, group_of, fold_of, several_cuts)
+    details, probabilities, diagnostics, weighed = tabulate(plan, results, group_of, fold_of, several_cuts)
     record = {
         "method": list(by_method),
         "known": [name for name in given if name != by],
@@ -96,13 +104,17 @@ def evaluate(
         "groups": groups,
     }
     record |= {"level": level, "seed": seed, "particles": particles, "alter": alter}
+    record |= {"ratios": True} if ratios else {}
     record |= {name: value for taken in by_method.values() for name, value in taken.items()}
     record |= {"device": ", ".join(diagnostics["device"].unique())}
     notes = gaps_in_training(study, splits, by) + [stray.sentence(False) for stray in find_strays(study)]
     if logged := [name for name in study.log if name not in given]:
         notes.append(f"Errors and widths of {listing(logged)} are on a log scale, in powers of ten.")
     units = {name: unit for name, unit in study.units.items() if name in study.conditions}
-    return Evaluation.of(details, probabilities, diagnostics, _as_data(record), notes, units)
+    result = Evaluation.of(details, probabilities, diagnostics, _as_data(record), notes, units)
+    result.ratios = weighed
+    result.background = Background.of(study_name(study), study.design, study.features, study.units)
+    return result
 
 
 def _given(study: Study, known: str | Sequence[str] | None, by: str | None) -> list[str]:

@@ -46,6 +46,7 @@ class Plan:
         samples: each run's particles as they are when it is held out.
         options: for each method, its options of `train` and `calibrate`.
         cuts: the sample sizes to try, with None for the whole sample.
+        ratios: whether to find likelihood ratios too.
     """
 
     study: Study
@@ -55,6 +56,7 @@ class Plan:
     cuts: Sequence[int | None]
     level: float
     seed: int
+    ratios: bool = False
 
     @property
     def unknown(self) -> list[str]:

@@ -1,7 +1,7 @@
 """What `evaluate` returns: each held-out run's prediction, and the scores over all of them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Any
 
@@ -10,11 +10,14 @@ import pandas as pd
 from jaxbass.basics.checks import check_level
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names, match_name
+from jaxbass.calibration.background import Background
 from jaxbass.calibration.scores import BASELINE, keys_of, metrics_of, on_their_scales
-from jaxbass.evaluation.comparison import compare_errors
+from jaxbass.evaluation.comparison import compare_errors, coverage_by_level
+from jaxbass.evaluation.ratios import ratio_scores
 from jaxbass.evaluation.spellings import method_name
 from jaxbass.storage.records import Saveable, saved_as
 
+_RATIOS = ["run", "method", "question", "other", "same", "log10_ratio"]
 _HEADINGS = {
     "rmse": "RMSE",
     "rmse_over_sd": "RMSE/SD",
@@ -42,6 +45,9 @@ class Evaluation(Saveable):
         options: the arguments that reproduce it.
         notes: what was unusual about the folds, in plain words.
         units: of the conditions that have one.
+        ratios: with `ratios=True`: run, method, question ("recipe" or "pair"), other (the run whose recipe
+            was weighed, or that was compared), same (whether the claim is true), log10_ratio.
+        background: the study's name, ranges and features, for the report.
 
     Conditions in `log` are scored on their log scale; `predictions` and `details` are in the user's units.
     Where `particles=` was a list, the tables gain a `particles` column (`particles_asked` in `diagnostics`).
@@ -60,6 +66,8 @@ class Evaluation(Saveable):
     options: dict[str, Any]
     notes: list[str] = field(default_factory=list)
     units: dict[str, str] = field(default_factory=dict)
+    ratios: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=_RATIOS))
+    background: Background | None = None
 
     @classmethod
     def of(
@@ -97,6 +105,31 @@ class Evaluation(Saveable):
         logged = self.details.reindex(columns=["condition", "log_offset"]).dropna()
         return dict(zip(logged["condition"], logged["log_offset"], strict=True))
 
+    @property
+    def coverage(self) -> pd.DataFrame:
+        """Coverage against nominal `level`, over all numeric conditions, with a 95% interval for it.
+
+        >>> import jaxbass
+        >>> study = jaxbass.Study(jaxbass.simulate(runs=12, particles=10), conditions=["x1"])
+        >>> list(jaxbass.evaluate(study, "ridge", folds=2).coverage.columns)
+        ['method', 'level', 'coverage', 'lower', 'upper']
+        """
+        return coverage_by_level(self.details)
+
+    @property
+    def ratio_scores(self) -> pd.DataFrame:
+        """The scores of `ratios`, a row for each method and question; empty without `ratios=True`.
+
+        `cllr` is the mean of log2(1 + 1 / ratio) over true claims and of log2(1 + ratio) over false ones.
+        `true_under_1`, `false_over_1` and `false_over_100` are the shares of misleading ratios.
+
+        >>> import jaxbass
+        >>> study = jaxbass.Study(jaxbass.simulate(runs=12, particles=10), conditions=["x1"])
+        >>> jaxbass.evaluate(study, "ridge", folds=2).ratio_scores.empty
+        True
+        """
+        return ratio_scores(self.ratios)
+
     def subset(self, runs: Iterable[str]) -> "Evaluation":
         """The same predictions, scored over these runs alone: those of one feed, say.
 
@@ -109,11 +142,12 @@ class Evaluation(Saveable):
         chosen = [available.match(run, "run") for run in runs]
         if not chosen:
             raise InputError("A subset needs at least one run.")
-        details, probabilities, diagnostics = (
+        details, probabilities, diagnostics, ratios = (
             table[table["run"].isin(chosen)].reset_index(drop=True)
-            for table in (self.details, self.probabilities, self.diagnostics)
+            for table in (self.details, self.probabilities, self.diagnostics, self.ratios)
         )
-        return self.of(details, probabilities, diagnostics, self.options, self.notes, self.units)
+        scored = self.of(details, probabilities, diagnostics, self.options, self.notes, self.units)
+        return replace(scored, ratios=ratios, background=self.background)
 
     def compare(self, first: str, second: str = BASELINE, level: float = 0.95, seed: int = 0) -> pd.DataFrame:
         """Two methods' RMSE over SD on the same runs, with a bootstrap interval for the difference.
@@ -159,7 +193,7 @@ class Evaluation(Saveable):
         )
 
     def _tables(self) -> list[pd.DataFrame]:
-        """The main metrics as text: a table for numeric conditions and one for categorical ones."""
+        """The main metrics as text: tables for numeric conditions, categorical ones and any ratios."""
         tables = []
         for _, metrics in self.metrics.groupby(self.metrics["rmse"].isna()):
             table = metrics[keys_of(metrics, "method", "condition")].copy()
@@ -170,7 +204,7 @@ class Evaluation(Saveable):
                     table[heading] = [f"{show(own)} ({show(guess)})" for own, guess in pairs]
             table["nothing learned"] = metrics["nothing_learned"].map("{:.0%}".format)
             tables.append(table)
-        return tables
+        return [*tables, self.ratio_scores.round(3)] if len(self.ratios) else tables
 
 
 def _three_digits(value: float) -> str:

@@ -9,6 +9,7 @@ from jaxbass.calibration.inference import calibrate_many
 from jaxbass.calibration.training import train_many
 from jaxbass.evaluation.methods import BASELINES
 from jaxbass.evaluation.plan import Plan, Task
+from jaxbass.evaluation.ratios import fold_ratios
 from jaxbass.evaluation.tables import FoldResult
 from jaxbass.study.sample import Sample
 
@@ -92,4 +93,7 @@ def _run_emulators(plan: Plan, tasks: list[Task], size: int, device: str) -> lis
         )
         for i, case in batch:
             results[i].add(plan, tasks[i], case, posteriors.pop(0), device)
+    for i, result in enumerate(results if plan.ratios else []):
+        cases = [case for fold, case in waiting if fold == i]
+        result.ratios = fold_ratios(plan, method, emulators[i], cases, calibration)
     return results

@@ -7,6 +7,7 @@ import pandas as pd
 
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.scores import DETAILS, Row, score_run
+from jaxbass.evaluation.comparison import covered_from
 from jaxbass.evaluation.plan import Case, Plan, Task
 from jaxbass.storage.records import Saveable, saved_as
 
@@ -21,6 +22,7 @@ class FoldResult(Saveable):
     details: list[Row] = field(default_factory=list)
     probabilities: list[Row] = field(default_factory=list)
     diagnostics: list[Row] = field(default_factory=list)
+    ratios: list[Row] = field(default_factory=list)
 
     def add(self, plan: Plan, task: Task, case: Case, posterior: Posterior | None, device: str) -> None:
         """Score one case."""
@@ -29,6 +31,9 @@ class FoldResult(Saveable):
         details, probabilities = score_run(
             plan.study, training, case.run, plan.unknown, posterior, plan.level
         )
+        for row in details:
+            if posterior is not None and "truth" in row and row["condition"] in posterior.draws:
+                row["covered_from"] = covered_from(posterior, row["condition"], row["truth"])
         self.details += [about | row for row in details]
         self.probabilities += [about | row for row in probabilities]
         reported = {} if posterior is None else posterior.diagnostics
@@ -39,8 +44,8 @@ class FoldResult(Saveable):
 
 def tabulate(
     plan: Plan, results: Sequence[FoldResult], groups: pd.Series, folds: Mapping[str, int], several_cuts: bool
-) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The details, probabilities and diagnostics, ordered by run, method and sample size."""
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The details, probabilities, diagnostics and ratios, ordered by run, method and sample size."""
     place = {run: number for number, run in enumerate(plan.study.design.index)}
     methods = list(plan.options)
 
@@ -50,11 +55,12 @@ def tabulate(
         columns = ["run", "method", *keys, *["cut"] * several_cuts, *values]
         return pd.DataFrame(rows, columns=columns).rename(columns={"cut": cut_column})
 
-    details = table("details", ["condition"], DETAILS)
+    details = table("details", ["condition"], [*DETAILS, "covered_from"])
     details["group"] = details["run"].map(groups)
     probabilities = table("probabilities", ["condition"], ["level", "probability", "truth"])
     diagnostics = table(
         "diagnostics", [], [*_DIAGNOSTICS, "warned", "particles", "device"], "particles_asked"
     )
     diagnostics.insert(2, "fold", diagnostics["run"].map(folds))
-    return details, probabilities, diagnostics.astype({"resemblance_p": float})
+    ratios = table("ratios", ["question"], ["other", "same", "log10_ratio"])
+    return details, probabilities, diagnostics.astype({"resemblance_p": float}), ratios

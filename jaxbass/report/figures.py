@@ -10,7 +10,7 @@ from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from jaxbass.basics.answer import percent
 from jaxbass.basics.errors import InputError
-from jaxbass.report.style import COLORS, GREY, LIGHT_GREY, finish, label, looks, panels, styled
+from jaxbass.report.style import ALARM, COLORS, GREY, LIGHT_GREY, finish, label, looks, panels, styled
 from jaxbass.study.conditions.scales import estimate_and_interval, from_scale, to_scale
 
 Scales = Mapping[str, float] | None
@@ -20,23 +20,26 @@ Scales = Mapping[str, float] | None
 def plot_predictions(predictions: pd.DataFrame, title: str | None = None, log: Scales = None) -> Figure:
     """Each run's estimate and interval against its true value, a panel a condition.
 
-    `predictions` has the columns method, condition, truth, estimate, lower and upper.
+    `predictions` has the columns method, condition, truth, estimate, lower and upper. Intervals that miss
+    are red, and rows that are true in a column `flagged` are ringed.
     `log` has the conditions to draw on a log scale, as `Evaluation.log` does.
 
     >>> row = dict(method="joint", condition="x1", truth=0.4, estimate=0.5, lower=0.3, upper=0.7)
     >>> plot_predictions(pd.DataFrame([row])).axes[0].get_title()
     'x1'
     """
-    predictions = _checked(predictions, "method", "condition", "truth", "estimate", "lower", "upper")
+    predictions = checked(predictions, "method", "condition", "truth", "estimate", "lower", "upper")
     look = looks(predictions["method"])
     conditions = predictions.groupby("condition", sort=False)
     figure, grid = panels(conditions.ngroups)
     for axes, (condition, rows) in zip(grid, conditions, strict=True):
         offset = (log or {}).get(condition)
-        _set_scale(axes, "xy", offset, 5)
+        set_scale(axes, "xy", offset, 5)
         tied = rows.groupby("method")["truth"].size().max() > 2 * rows["truth"].nunique() > 2
-        for method, runs in (_spread_ties(rows, offset) if tied else rows).groupby("method", sort=False):
+        placed = _spread_ties(rows, offset) if tied else rows
+        for method, runs in placed.groupby("method", sort=False):
             _draw_runs(axes, runs, label(method), look[method])
+        _mark_runs(axes, placed, ~rows["truth"].between(rows["lower"], rows["upper"]))
         ends = [rows["truth"].min(), rows["truth"].max()]
         axes.plot(ends, ends, color="black", linewidth=0.8, linestyle="--", label="estimate = truth")
         axes.set(title=label(condition), xlabel="truth (ties set apart)" if tied else "truth")
@@ -44,17 +47,17 @@ def plot_predictions(predictions: pd.DataFrame, title: str | None = None, log: S
     return finish(figure, title)
 
 
-def _set_scale(axes: Axes, which: str, offset: float | None, ticks: int) -> None:
+def set_scale(axes: Axes, which: str, offset: float | None, ticks: int) -> None:
     """With a zero control, a log axis turns linear below the offset."""
     for name in which:
-        axis, set_scale = getattr(axes, f"{name}axis"), getattr(axes, f"set_{name}scale")
+        axis, scale = getattr(axes, f"{name}axis"), getattr(axes, f"set_{name}scale")
         if offset is None:
             axis.get_major_locator().set_params(nbins=ticks)
             continue
         if offset:
-            set_scale("symlog", linthresh=offset, linscale=0.4)
+            scale("symlog", linthresh=offset, linscale=0.4)
         else:
-            set_scale("log")
+            scale("log")
             axis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.2)))
         axis.get_major_locator().set_params(numticks=ticks)
         axis.set_major_formatter("{x:g}")
@@ -77,18 +80,35 @@ def _draw_runs(axes: Axes, runs: pd.DataFrame, name: str, look: dict) -> None:
     axes.plot(runs["truth"], runs["estimate"], linestyle="", markersize=size, mew=0, label=name, **look)
 
 
+def _mark_runs(axes: Axes, runs: pd.DataFrame, missed: pd.Series) -> None:
+    if len(misses := runs[missed]):
+        ends = misses["truth"], misses["lower"], misses["upper"]
+        axes.vlines(*ends, ALARM, linewidth=1.1, label="interval misses the truth")
+    if "flagged" in runs and len(flagged := runs[runs["flagged"]]):
+        ring: dict = {
+            "marker": "o",
+            "markersize": 7,
+            "mfc": "none",
+            "mec": "black",
+            "mew": 0.8,
+            "linestyle": "",
+        }
+        axes.plot(flagged["truth"], flagged["estimate"], label="failed a check", **ring)
+
+
 @styled()
 def plot_errors(metrics: pd.DataFrame, level: float | None = None, title: str | None = None) -> Figure:
     """Each method's error by condition, beside guessing the mean; with `level`, its coverage as well.
 
-    `metrics` has the columns method, condition, rmse_over_sd, baseline_rmse_over_sd and coverage.
+    `metrics` has the columns method, condition, rmse_over_sd, baseline_rmse_over_sd and coverage. Error bars
+    are drawn from any columns such as coverage_lower and coverage_upper.
 
     >>> row = dict(method="joint", condition="x1", rmse_over_sd=0.4, baseline_rmse_over_sd=1.0)
     >>> len(plot_errors(pd.DataFrame([row])).axes)
     1
     """
     scores = ["rmse_over_sd"] if level is None else ["rmse_over_sd", "coverage"]
-    metrics = _checked(metrics, "method", "condition", "baseline_rmse_over_sd", *scores)
+    metrics = checked(metrics, "method", "condition", "baseline_rmse_over_sd", *scores)
     metrics = metrics.dropna(subset="rmse_over_sd")
     look, conditions = looks(metrics["method"]), pd.Index(metrics["condition"].unique())
     lines = max((label(name).count("\n") + 1 for name in conditions), default=1)
@@ -98,6 +118,9 @@ def plot_errors(metrics: pd.DataFrame, level: float | None = None, title: str | 
         for place, (method, rows) in enumerate(metrics.groupby("method", sort=False)):
             heights = conditions.get_indexer(rows["condition"]) + 0.7 * ((place + 0.5) / len(look) - 0.5)
             axes.plot(rows[score], heights, linestyle="", ms=5, label=label(method), **look[method])
+            if f"{score}_lower" in rows:
+                ends = rows[f"{score}_lower"], rows[f"{score}_upper"]
+                axes.hlines(heights, *ends, look[method]["color"], linewidth=1)
         axes.set_yticks(range(len(conditions)), [label(name) for name in conditions])
         axes.set_ylim(max(len(conditions), 1) - 0.5, -0.5)
         for row in range(1, len(conditions), 2):
@@ -105,7 +128,7 @@ def plot_errors(metrics: pd.DataFrame, level: float | None = None, title: str | 
     guess = metrics.groupby("condition", sort=False)["baseline_rmse_over_sd"].mean().to_numpy()
     places = np.arange(len(conditions))
     grid[0].vlines(guess, places - 0.42, places + 0.42, GREY, lw=2, zorder=1, label="guessing the mean")
-    grid[0].set_xlabel("error (RMSE over the condition's SD)")
+    grid[0].set_xlabel("error, in SDs of the condition")
     grid[0].set_xlim(0, 1.05 * grid[0].get_xlim()[1])
     if level is not None:
         grid[1].axvline(level, color="black", linewidth=0.8, linestyle="--", label=percent(level))
@@ -125,7 +148,7 @@ def plot_probabilities(probabilities: pd.DataFrame, title: str | None = None) ->
     >>> plot_probabilities(pd.DataFrame(rows).assign(truth="a")).axes[0].get_title()
     'feed'
     """
-    probabilities = _checked(probabilities, "run", "method", "condition", "level", "probability", "truth")
+    probabilities = checked(probabilities, "run", "method", "condition", "level", "probability", "truth")
     right = probabilities["level"].astype(str) == probabilities["truth"].astype(str)
     # Summing, where selecting would drop it, gives zero to a true level that training never saw.
     probabilities = probabilities.assign(probability=probabilities["probability"].where(right, 0))
@@ -159,7 +182,7 @@ def plot_posterior(
     >>> plot_posterior(prior / 4, prior).axes[0].get_title()
     'x1'
     """
-    prior_draws = _checked(prior_draws, *draws.columns)
+    prior_draws = checked(prior_draws, *draws.columns)
     figure, grid = panels(draws.shape[1], height=1.9)
     for axes, (name, column) in zip(grid, draws.items(), strict=True):
         after, before = column.dropna(), prior_draws[name].dropna()
@@ -175,7 +198,7 @@ def _draw_densities(
     axes: Axes, after: np.ndarray, before: np.ndarray, level: float, offset: float | None
 ) -> None:
     """Each has its own bins, so that a narrow posterior keeps its shape."""
-    _set_scale(axes, "x", offset, 4)
+    set_scale(axes, "x", offset, 4)
     axes.stairs(*_density(before, offset), fill=True, color=LIGHT_GREY, label="prior")
     axes.stairs(*_density(before, offset), color=GREY, linewidth=0.8, zorder=2)
     heights, edges = _density(after, offset)
@@ -211,7 +234,8 @@ def _draw_levels(axes: Axes, after: pd.Series, before: pd.Series) -> None:
     axes.invert_yaxis()
 
 
-def _checked(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+def checked(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """The table, if it has rows and these columns."""
     if missing := [column for column in columns if column not in table]:
         raise InputError(f"this figure needs the column {missing[0]!r}, which the table lacks")
     if table.empty:

@@ -5,13 +5,13 @@ import scipy
 
 from jaxbass.basics.answer import Answer, percent
 from jaxbass.basics.names import listing
+from jaxbass.calibration.background import TOLD_BELOW
 from jaxbass.calibration.track_record import RECORD_LEVEL
 from jaxbass.calibration.wording import with_unit
 from jaxbass.evaluation.result import Evaluation
 from jaxbass.report.figures import with_sample_sizes
 
-# A condition counts as told when its error is under this share of guessing's.
-TOLD_BELOW = 0.9
+QUESTIONS = {"recipe": "a run had this recipe", "pair": "two runs had one recipe"}
 # Intervals are called too narrow when honest ones would miss as often less than this share of the time.
 CHANCE_OF_FALSE_ALARM = 0.005
 # A few ordinary runs are flagged as unlike the study by chance; more than this share is a warning.
@@ -43,8 +43,14 @@ def evaluation_answer(result: Evaluation) -> Answer:
             sentences.append(f"Method {method}: every run resembled the rest of the study.")
         if "warned" in rows and (warned := _failed(rows.assign(clear=~rows["warned"]), "clear")):
             sentences.append(f"Method {method}: the answer came with a warning for {warned}.")
+    sentences += [
+        f"Method {row.method}: likelihood ratios for the claim that {QUESTIONS[row.question]} have a cost "
+        f"(Cllr) of {row.cllr:.2f}, where 0 is perfect and 1 is useless. Of false claims, "
+        f"{row.false_over_1:.1%} got a ratio over 1 and {row.false_over_100:.1%} one over 100."
+        for row in with_sample_sizes(result.ratio_scores).itertuples()
+    ]
     key = (
-        "RMSE is the root-mean-square error and width the intervals' mean width, in the condition's own "
+        "Error is the root-mean-square error and width the intervals' mean width, in the condition's own "
         "units. SD is the condition's standard deviation across runs, so guessing the mean scores about 1. "
         "Coverage is the share of intervals that held the truth."
     )
@@ -112,8 +118,8 @@ def _errors(metrics: pd.DataFrame, level: float, units: dict[str, str]) -> pd.Da
     columns = {
         "condition": numeric["condition"].map(lambda name: with_unit(name, units)),
         "method": numeric["method"],
-        "RMSE": numeric["rmse"].map("{:.3g}".format),
-        "RMSE/SD": numeric["rmse_over_sd"].map("{:.2f}".format),
+        "error": numeric["rmse"].map("{:.3g}".format),
+        "error in SDs": numeric["rmse_over_sd"].map("{:.2f}".format),
         "guessing the mean": numeric["baseline_rmse_over_sd"].map("{:.2f}".format),
         f"{percent(level)} width": numeric["width"].map("{:.3g}".format),
         "coverage": numeric["coverage"].map("{:.0%}".format),

@@ -10,6 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxbass.basics.answer import Answer
+from jaxbass.basics.names import listing
+from jaxbass.calibration.background import Background
 from jaxbass.report.provenance import Provenance
 from jaxbass.report.style import render
 
@@ -34,6 +36,7 @@ def render_page(
     tables: dict[str, pd.DataFrame],
     provenance: Provenance,
     about: str,
+    background: Background | None,
 ) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxbass.report"),
@@ -43,8 +46,15 @@ def render_page(
         lstrip_blocks=True,
     )
     templates.filters |= {"cell": _cell, "base64": lambda content: base64.b64encode(content).decode()}
+    templates.filters["listing"] = listing
     return templates.get_template("report.html").render(
-        title=title, answer=answer, pictures=pictures, tables=tables, provenance=provenance, about=about
+        title=title,
+        answer=answer,
+        pictures=pictures,
+        tables=tables,
+        provenance=provenance,
+        about=about,
+        background=background,
     )
 
 

@@ -26,6 +26,7 @@ from jaxbass.basics.files import replacing
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+ALARM = "#B3261E"
 GREY = "#6B6B6B"
 LIGHT_GREY = "#D4D4D4"
 # The library's own methods look the same in every figure, whichever of them it shows.

@@ -1,6 +1,7 @@
 """Reading a sample, and checking it against the features of a study."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -11,16 +12,32 @@ import pandas as pd
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names, as_list, counted, listing
 from jaxbass.io.cells import as_labels, as_quantity, with_tidy_names
+from jaxbass.io.feature_files import Tables
 from jaxbass.io.locate import list_files
 from jaxbass.io.reading import check_sheets
 from jaxbass.io.several_files import concatenated, read_tables
 from jaxbass.io.values.quantities import Quantity
+from jaxbass.study.bookkeeping import words
 from jaxbass.study.features import complete_rows, kept_rows
-from jaxbass.study.images import image_codes, image_column, renumbered
+from jaxbass.study.images import FEWEST_PARTICLES_AN_IMAGE, image_codes, image_column, renumbered
 from jaxbass.study.study import Study
 
 _GUIDE_PARTICLES = 4000
 _ENOUGH_FOR_A_MEDIAN = 20
+_SAMPLE_LABEL = re.compile(
+    "(metadata )?(sample|specimen|batch|lot|exhibit|material|replicate)"
+    "( ?(id|name|label|code|number|no|nr|#))?"
+)
+# These may also number the particles, so they count only if they hold text that groups the rows.
+_OTHER_LABEL = re.compile("id|name|label|source|(source )?file ?(name)?")
+
+
+class Parts(NamedTuple):
+    """A division of a sample's particles into what may be different materials."""
+
+    column: str | None  # the column of labels, or None for a division into files
+    names: list[str]
+    codes: np.ndarray  # [particle]: its place in `names`, or -1 if it has no label
 
 
 class Sample(NamedTuple):
@@ -28,6 +45,7 @@ class Sample(NamedTuple):
 
     particles: np.ndarray  # [particle, feature], finite
     images: np.ndarray | None = None  # each particle's image as a number from 0, if they are grouped
+    divisions: tuple[Parts, ...] = ()
 
     def rows(self, kept: np.ndarray) -> "Sample":
         """The particles at these places."""
@@ -105,8 +123,8 @@ def read_sample(
     order, or a path, folder, glob or list of paths. `sheet` chooses among the tables of a workbook.
 
     >>> guide = FeatureGuide.of([np.array([[1.0, 20.0], [2.0, 30.0]])], ["area", "shade"])
-    >>> read_sample({"Shade": 25, "Area": 1.5}, guide)
-    (Sample(particles=array([[ 1.5, 25. ]]), images=None), [])
+    >>> read_sample({"Shade": 25, "Area": 1.5}, guide)[0].particles
+    array([[ 1.5, 25. ]])
     """
     table = _as_table(sample, guide.features, as_list(sheet))
     if not len(table):
@@ -126,9 +144,41 @@ def read_sample(
         _refuse_other_units(particles, guide)
     limits = [note for name, quantity in quantities.items() for note in quantity.limit_notes(name)]
     named = Names(table.columns).find(guide.image) if guide.image else None
-    codes = image_codes(table, named or image_column(table, table.columns.difference(found, sort=False)))
+    others = table.columns.difference(found, sort=False)
+    codes = image_codes(table, named or image_column(table, others))
     images = None if codes is None else renumbered(codes[complete])
-    return Sample(particles, images), [*table.attrs.get("notes", []), *limits, *notes]
+    divisions = tuple(parts._replace(codes=parts.codes[complete]) for parts in _divisions(table, others))
+    return Sample(particles, images, divisions), [*table.attrs.get("notes", []), *limits, *notes]
+
+
+def _divisions(table: pd.DataFrame, candidates: Sequence[str]) -> list[Parts]:
+    """By each column that is named like a label of samples, and by file."""
+    divisions = []
+    for column in candidates:
+        certain = _SAMPLE_LABEL.fullmatch(words(column))
+        if certain or (_OTHER_LABEL.fullmatch(words(column)) and table[column].dtype.kind == "O"):
+            codes, labels = as_labels(table[column])
+            if certain or FEWEST_PARTICLES_AN_IMAGE * len(labels) <= len(table):
+                divisions.append(Parts(column, labels, codes))
+    if "file_names" in table.attrs and (files := image_codes(table, None)) is not None:
+        divisions.append(Parts(None, table.attrs["file_names"], files))
+    return [parts for parts in divisions if len(parts.names) > 1]
+
+
+def as_paths(source: Any) -> list[str | os.PathLike[str]]:
+    """The paths, if `source` is one or a list of them, and otherwise none."""
+    paths = source if isinstance(source, list | tuple) else [source]
+    return list(paths) if all(isinstance(path, str | os.PathLike) for path in paths) else []
+
+
+def joined_files(tables: Tables, features: list[str]) -> pd.DataFrame:
+    """The files of one sample as one table, provided that each has every feature."""
+    filled = {str(file): table for file, table in tables.items() if len(table)}
+    for file, table in filled.items():
+        _feature_columns(table, features, file)
+    whole = concatenated(tables)
+    whole.attrs["file_names"] = list(filled)
+    return whole
 
 
 def _feature(table: pd.DataFrame, column: str, unit: str) -> Quantity:
@@ -139,18 +189,10 @@ def _feature(table: pd.DataFrame, column: str, unit: str) -> Quantity:
 
 
 def _as_table(sample: Any, features: list[str], sheets: list[str]) -> pd.DataFrame:
-    paths = [sample] if isinstance(sample, str | os.PathLike) else sample
-    if (
-        isinstance(paths, list | tuple)
-        and paths
-        and all(isinstance(path, str | os.PathLike) for path in paths)
-    ):
+    if paths := as_paths(sample):
         tables = read_tables(list_files(paths), sheets=sheets)
         check_sheets(tables.values(), sheets, listing(tables, 2))
-        for file, table in tables.items():
-            if len(table):
-                _feature_columns(table, features, str(file))
-        return concatenated(tables)
+        return joined_files(tables, features)
     if isinstance(sample, pd.Series) and len(features) == 1 and not Names(sample.index).find(features[0]):
         sample = sample.to_frame(sample.name or features[0])  # a column of particles, not one particle
     try:
@@ -210,6 +252,6 @@ def _refuse_several_runs(table: pd.DataFrame, run: str) -> None:
     column = names.find(run) or names.find("run")
     if column and len(runs := as_labels(table[column])[1]) > 1:
         raise InputError(
-            f"The sample mixes runs {listing(runs, 4)}. Calibrate each apart or, if they are one material, "
-            f"leave out the column {column!r}."
+            f"The sample mixes runs {listing(runs, 4)}. Calibrate each apart, with --each (in Python, "
+            f"calibrate_each) or, if they are one material, leave out the column {column!r}."
         )

@@ -8,7 +8,8 @@ import pytest
 
 import jaxbass
 from jaxbass import InputError, Posterior, report
-from jaxbass.report.results import calibration_files, evaluation_files
+from jaxbass.report.contents.calibrations import calibration_files
+from jaxbass.report.contents.evaluations import evaluation_files
 
 NAMES = ["<b>a</b>", "=1+1", "$x_1$", "a/b"]
 

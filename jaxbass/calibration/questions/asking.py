@@ -1,0 +1,130 @@
+"""The steps that all questions share: reading samples, calibrating them, and sampling likelihoods."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from jaxbass import runtime
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.progress import silent
+from jaxbass.beliefs import Beliefs
+from jaxbass.calibration.background import Background
+from jaxbass.calibration.inference import Trained, calibrate_many, make_query
+from jaxbass.calibration.posterior import Posterior
+from jaxbass.calibration.questions.pooling import refuse_unlike_parts
+from jaxbass.inverse.evidence import Explored
+from jaxbass.inverse.space import with_known
+from jaxbass.methods.populations import sample_until_converged
+from jaxbass.methods.protocol import Query
+from jaxbass.methods.registry import METHODS
+from jaxbass.study.sample import FeatureGuide, Sample, read_sample
+
+
+class Asked(Trained, Protocol):
+    """The parts of an `Emulator` that the questions use."""
+
+    guide: FeatureGuide | None
+
+    def _background(self) -> Background: ...
+
+
+class Read(NamedTuple):
+    """A checked sample, and notes on what was left out of it."""
+
+    sample: Sample
+    notes: list[str]
+
+
+@dataclass
+class Asking:
+    """An emulator, with the options of `Emulator.calibrate`."""
+
+    emulator: Asked
+    known: Any = None
+    seed: int = 0
+    bounds: Any = None
+    prior: Any = None
+    error: Any = None
+    steps: int | None = None
+    sheet: str | Sequence[str] | None = None
+    pool: bool = False
+    device: str | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        self.beliefs = Beliefs.of(self.emulator.inputs, self.known, self.bounds, self.prior)
+
+    @property
+    def guide(self) -> FeatureGuide:
+        assert self.emulator.guide is not None
+        return self.emulator.guide
+
+    def read(self, source: Any) -> Read:
+        """One sample, checked against the study and, unless `pool`, for being one material."""
+        sample, notes = read_sample(source, self.guide, sheet=self.sheet)
+        if sample.divisions and not self.pool:
+            query = make_query(self.emulator, sample, self.beliefs, self.seed, None)
+
+            def likelihoods(parts: list[Sample]) -> Sequence[Any]:
+                curves = self.emulator.curves
+                return self.likelihoods(
+                    [query._replace(sample=curves(part.particles), images=part.images) for part in parts]
+                )
+
+            refuse_unlike_parts(sample, likelihoods)
+        return Read(sample, notes)
+
+    def calibrate(self, samples: Sequence[Read]) -> list[Posterior]:
+        """Each sample's posterior, with all its checks."""
+        count = len(samples)
+        names = ("bounds", "prior", "error", "steps", "device", "progress")
+        posteriors = calibrate_many(
+            [self.emulator] * count,
+            [each.sample for each in samples],
+            [self.known] * count,
+            seeds=[self.seed] * count,
+            detailed=True,
+            **{name: getattr(self, name) for name in names},
+        )
+        background = self.emulator._background()
+        for posterior, each in zip(posteriors, samples, strict=True):
+            if posterior.draws.empty:
+                raise InputError(
+                    f"No unknown condition applies given {posterior.known}, so none is left to infer."
+                )
+            posterior.diagnostics["notes"][:0] = each.notes
+            posterior.background = background
+        return posteriors
+
+    def query(self, sample: Sample) -> Query:
+        """The sample under the prior that follows the design, which is the one that its likelihood takes."""
+        query = make_query(self.emulator, sample, self.beliefs, self.seed, self.error)
+        return query._replace(space=query.design_space)
+
+    def likelihoods(self, queries: Sequence[Query]) -> Sequence[Any]:
+        with runtime.using(self.device):
+            return METHODS[self.emulator.method].likelihoods(queries)
+
+
+def explore(likelihoods: Sequence[Any], queries: Sequence[Query]) -> list[Explored]:
+    """Sample each likelihood under its query's prior."""
+    results = sample_until_converged(likelihoods, queries, silent)
+    return [
+        Explored(
+            likelihood,
+            with_known(query.space, found.draws.T, np),
+            found.diagnostics["log_evidence"],
+            found.diagnostics["converged"],
+        )
+        for likelihood, query, (found, _) in zip(likelihoods, queries, results, strict=True)
+    ]
+
+
+def refuse_copies(samples: dict[str, Read]) -> None:
+    """A sample that is given twice would count as twice the evidence."""
+    seen: dict[bytes, str] = {}
+    for name, each in samples.items():
+        if (first := seen.setdefault(np.sort(each.sample.particles, 0).tobytes(), name)) != name:
+            raise InputError(f"Samples {first} and {name} hold the same particles. Give each sample once.")

@@ -1,0 +1,73 @@
+"""One answer from several runs of one recipe."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxbass import runtime
+from jaxbass.basics.errors import InputError
+from jaxbass.basics.names import listing
+from jaxbass.basics.progress import silent
+from jaxbass.calibration.inference import design_cautions, make_posterior
+from jaxbass.calibration.posterior import Posterior
+from jaxbass.calibration.questions.asking import Asking, explore, refuse_copies
+from jaxbass.calibration.questions.batches import by_sentence, read_each
+from jaxbass.inverse.evidence import Explored, log_ratios_of_pairs
+from jaxbass.inverse.replicates import combined, shared_noise
+from jaxbass.methods.populations import sample_until_converged
+
+# Two replicates disagree if they favour different recipes by this factor, times the number of pairs.
+DISAGREEING = 10
+
+
+def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
+    """See `Emulator.calibrate_together`."""
+    replicates, failed = read_each(asking, samples, column)
+    for name, reason in failed.items():
+        raise InputError(f"Replicate {name} cannot be used. {reason}")
+    refuse_copies(replicates)
+    apart = dict(zip(replicates, asking.calibrate(list(replicates.values())), strict=True))
+    first = next(iter(apart.values()))
+    if len(apart) == 1:
+        first.diagnostics["replicates"] = 1
+        first.diagnostics["notes"].append("Only one replicate was found.")
+        return first
+    emulator, beliefs = asking.emulator, asking.beliefs
+    queries = [asking.query(each.sample) for each in replicates.values()]
+    likelihoods = asking.likelihoods(queries)
+    with runtime.using(asking.device):
+        together = combined(likelihoods, shared_noise(likelihoods))
+        ((found, _),) = sample_until_converged([together], queries[:1], silent)
+        disagreements = _disagreements(list(apart), explore(likelihoods, queries))
+        # Each replicate is a further chance of a false alarm, so the worst one's p-value is scaled up.
+        chances = [each.diagnostics["resemblance_p"] for each in apart.values()]
+        found.diagnostics["resemblance_p"] = min(1.0, len(chances) * min(chances))
+        del found.diagnostics["log_evidence"]  # the combined likelihood is known only up to a factor
+        posterior = make_posterior(emulator, beliefs, queries[0], found, detailed=False)
+    posterior.cautions += disagreements + design_cautions(emulator, beliefs, queries[0], found)
+    notes = posterior.diagnostics["notes"]
+    own = {
+        name: [note for note in each.diagnostics["notes"] if note not in notes]
+        for name, each in apart.items()
+    }
+    notes += [f"This answer combines {len(apart)} replicates: {listing(apart)}.", *by_sentence(own)]
+    if unlike := [name for name, each in apart.items() if not each.diagnostics["resembles_study"]]:
+        notes.append(f"Replicates that by themselves do not resemble the study: {listing(unlike)}.")
+    posterior.diagnostics |= {
+        "particles": sum(len(query.sample) for query in queries),
+        "replicates": len(apart),
+        "replicates_agree": not disagreements,
+    }
+    posterior.background = first.background
+    return posterior
+
+
+def _disagreements(names: list[str], explored: list[Explored]) -> list[str]:
+    ratios = log_ratios_of_pairs(explored)
+    least = -np.log(DISAGREEING * len(ratios))
+    pairs = [f"{names[i]} against {names[j]}" for (i, j), ratio in ratios.items() if ratio < least]
+    warning = (
+        f"The replicates disagree: they point to different conditions ({listing(pairs, 4)}). The combined "
+        "answer may be true of none of them. Calibrate each by itself."
+    )
+    return [warning] if pairs else []
