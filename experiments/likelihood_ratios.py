@@ -19,7 +19,7 @@ from experiments.shared import Setting, Source, Tables, Trial, main
 from jaxbass import runtime
 from jaxbass.calibration.questions.asking import Asking, explore
 from jaxbass.calibration.questions.ratios import bounded
-from jaxbass.evaluation.ratios import ratio_scores
+from jaxbass.calibration.scores import ratio_scores
 from jaxbass.inverse.evidence import log_ratios_of_pairs
 from jaxbass.simulation.truth import BOUNDS, TrueProcess
 

@@ -14,6 +14,7 @@ Row = dict[str, Any]
 
 # A few thousand draws resolve no smaller probability, and a level that no training run has gets zero.
 SMALLEST_PROBABILITY = 1e-4
+STRONG = 2  # in log10: a likelihood ratio of 100
 BASELINE = "baseline"
 NUMERIC_SCORES = ["estimate", "lower", "upper", "crps", "interval_score"]
 CATEGORICAL_SCORES = ["correct", "log_loss"]
@@ -147,3 +148,28 @@ def _over_runs(runs: pd.DataFrame, prefix: str) -> dict[str, float]:
         "log_loss": runs[f"{prefix}log_loss"].mean(),
     }
     return {prefix + name: score for name, score in scores.items()}
+
+
+def cllr(log10_ratios: np.ndarray, same: np.ndarray) -> float:
+    """The mean of log2(1 + 1 / ratio) where the claim is true and of log2(1 + ratio) where it is false.
+
+    0 is perfect, and ratios that are always 1 score 1 (Brümmer and du Preez 2006).
+
+    >>> cllr(np.zeros(2), np.array([True, False]))
+    1.0
+    """
+    if same.all() or not same.any():
+        return np.nan
+    costs = np.logaddexp2(0, np.where(same, -1, 1) * log10_ratios * np.log2(10))
+    return float(costs[same].mean() + costs[~same].mean()) / 2
+
+
+def ratio_scores(ratios: pd.DataFrame) -> pd.DataFrame:
+    """A row for each method and question, from rows like those of `Evaluation.ratios`."""
+    keys, rows = keys_of(ratios, "method", "question"), []
+    for key, cases in ratios.groupby(keys, sort=False):
+        values, same = cases["log10_ratio"], cases["same"].astype(bool)
+        shares = (values[same] < 0).mean(), (values[~same] > 0).mean(), (values[~same] > STRONG).mean()
+        rows.append((*key, cllr(values.to_numpy(), same.to_numpy()), *shares, same.sum(), (~same).sum()))
+    scores = ["cllr", "true_under_1", "false_over_1", "false_over_100", "true_cases", "false_cases"]
+    return pd.DataFrame(rows, columns=[*keys, *scores])

@@ -1,46 +1,19 @@
-"""Likelihood ratios for held-out runs, and their scores."""
+"""Likelihood ratios for held-out runs."""
 
 from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 
 from jaxbass.calibration.emulator import Emulator
 from jaxbass.calibration.questions.asking import Asking, explore
 from jaxbass.calibration.questions.ratios import bounded
-from jaxbass.calibration.scores import Row, keys_of
+from jaxbass.calibration.scores import Row
 from jaxbass.evaluation.plan import Case, Plan
 from jaxbass.inverse.evidence import Explored, log_ratios_of_pairs
 
 MOST_RIVALS = 50  # wrong recipes for each run; with more, the scores' error still comes from the runs
 MOST_PAIRED = 30  # runs of one fold that are compared with each other, at the cost of their square
-STRONG = 2  # in log10: a ratio of 100
-
-
-def cllr(log10_ratios: np.ndarray, same: np.ndarray) -> float:
-    """The mean of log2(1 + 1 / ratio) where the claim is true and of log2(1 + ratio) where it is false.
-
-    0 is perfect, and ratios that are always 1 score 1 (Brümmer and du Preez 2006).
-
-    >>> cllr(np.zeros(2), np.array([True, False]))
-    1.0
-    """
-    if same.all() or not same.any():
-        return np.nan
-    costs = np.logaddexp2(0, np.where(same, -1, 1) * log10_ratios * np.log2(10))
-    return float(costs[same].mean() + costs[~same].mean()) / 2
-
-
-def ratio_scores(ratios: pd.DataFrame) -> pd.DataFrame:
-    """A row for each method and question, from rows like those of `Evaluation.ratios`."""
-    keys, rows = keys_of(ratios, "method", "question"), []
-    for key, cases in ratios.groupby(keys, sort=False):
-        values, same = cases["log10_ratio"], cases["same"].astype(bool)
-        shares = (values[same] < 0).mean(), (values[~same] > 0).mean(), (values[~same] > STRONG).mean()
-        rows.append((*key, cllr(values.to_numpy(), same.to_numpy()), *shares, same.sum(), (~same).sum()))
-    scores = ["cllr", "true_under_1", "false_over_1", "false_over_100", "true_cases", "false_cases"]
-    return pd.DataFrame(rows, columns=[*keys, *scores])
 
 
 def fold_ratios(

@@ -11,9 +11,8 @@ from jaxbass.basics.checks import check_level
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names, match_name
 from jaxbass.calibration.background import Background
-from jaxbass.calibration.scores import BASELINE, keys_of, metrics_of, on_their_scales
+from jaxbass.calibration.scores import BASELINE, keys_of, metrics_of, on_their_scales, ratio_scores
 from jaxbass.evaluation.comparison import compare_errors, coverage_by_level
-from jaxbass.evaluation.ratios import ratio_scores
 from jaxbass.evaluation.spellings import method_name
 from jaxbass.storage.records import Saveable, saved_as
 

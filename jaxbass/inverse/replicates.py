@@ -14,8 +14,9 @@ from jaxbass import runtime
 from jaxbass.inverse.student import StudentMixture
 
 # What the emulator takes for noise between runs includes the misfit of its own mean, which replicates share.
-# The least share is the one at which three simulated replicates covered as often as one run did.
-LEAST_SHARED, MOST_SHARED = 0.3, 0.99
+# With at least half of it shared, three simulated replicates covered as often as one run (0.89 at 90%); with
+# none they covered 0.86. The upper limit keeps each sample's own variance above zero.
+LEAST_SHARED, MOST_SHARED = 0.5, 0.99
 
 
 class Scatter(NamedTuple):

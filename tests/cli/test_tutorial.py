@@ -35,5 +35,10 @@ def test_the_tutorial_runs_as_written_and_finds_what_it_says(tmp_path, jaxbass_c
     pd.testing.assert_frame_equal(
         summary, pd.read_csv(tmp_path / "from-python/summary.csv", index_col="condition")
     )
+    weights = pd.read_csv(tmp_path / "weighing/ratios.csv")["explains"]
+    assert weights[int(truth["x1"] > 23) + int(truth["x1"] > 37)]
+    assert not weights.all()
+    assert pd.read_csv(tmp_path / "comparison/ratio.csv")["log10_ratio"].item() > 0
+    assert "--each" in jaxbass_command("calibrate emulator.jaxbass casework --out no", succeeds=False).output
     assert "design.csv" in (tmp_path / "evaluation/report.html").read_text("utf-8")
     assert (tmp_path / "errors.pdf").exists()

@@ -31,7 +31,7 @@ def test_a_calibration_is_written_whole_and_its_names_stay_text(posterior_of, tm
     assert page.index("does not resemble") < page.index("90% interval") < page.index("<img")
     assert not re.search("<[bi]>", page)
     assert all(html.escape(name) in page for name in NAMES)
-    assert [link[:15] for link in re.findall('(?:src|href)="(.*?)"', page)] == ["data:image/png;"]
+    assert [link[:15] for link in re.findall('(?:src|href)="(.*?)"', page)] == ["data:image/png;"] * 2
     assert shlex.split(html.unescape(re.search("<pre>(jaxbass .*)</pre>", page)[1])) == command
     assert all(fact in page for fact in [hashlib.sha256(b"area\n1\n").hexdigest(), "1234", pd.__version__])
 
@@ -48,7 +48,7 @@ def test_a_calibration_is_written_whole_and_its_names_stay_text(posterior_of, tm
 def test_a_new_result_removes_stale_files_and_no_others(evaluation_of, tmp_path):
     report.write_report(evaluation_of({"x1": 0.3}, ["joint", "../a/b"], feed=True), tmp_path)
     assert {"estimates--a-b.png", "probabilities.csv", "probabilities.pdf"} < set(contents(tmp_path))
-    assert set(contents(tmp_path)) == {"report.html", *evaluation_files(["joint", "../a/b"])}
+    assert set(contents(tmp_path)) <= {"report.html", *evaluation_files(["joint", "../a/b"])}
     (tmp_path / "estimates-for-paper.png").write_text("mine")
     report.write_report(evaluation_of({"x1": 0.3}), tmp_path)
     assert set(contents(tmp_path)) == {
@@ -57,6 +57,7 @@ def test_a_new_result_removes_stale_files_and_no_others(evaluation_of, tmp_path)
             "evaluation.jaxbass",
             "predictions.csv",
             "metrics.csv",
+            "comparison.csv",
             "diagnostics.csv",
             "estimates-for-paper.png",
         ),

@@ -34,7 +34,7 @@ def test_with_one_feature_a_column_is_many_particles():
 
 def test_bad_cells_are_counted_and_mixed_runs_refused(guide):
     table = TABLE[:101].assign(area=TABLE.area.where(TABLE.index != 100, np.inf))
-    (particles, _), notes = read_sample(table.drop(columns="run"), guide)
+    (particles, *_), notes = read_sample(table.drop(columns="run"), guide)
     np.testing.assert_array_equal(particles, VALUES)
     assert "1 of 101 particles left out" in notes[0]
     with pytest.raises(InputError, match="mixes runs R01, R02"):
@@ -83,7 +83,7 @@ def test_several_runs_are_refused_under_the_studys_name_for_them():
 
 def test_a_sample_may_spell_numbers_as_a_study_does_but_not_in_other_units():
     guide = FeatureGuide.of([np.array([[2.0, -1.0], [9.0, 3.0]])], ["d", "s"], units={"d": "µm"})
-    (particles, _), notes = read_sample({"d": ["<2 um", "4,5 µm"], "s": ["(1.5)", "2-"]}, guide)
+    (particles, *_), notes = read_sample({"d": ["<2 um", "4,5 µm"], "s": ["(1.5)", "2-"]}, guide)
     assert particles.tolist() == [[2, -1.5], [4.5, -2]]
     assert "1 cell of column 'd' marked < or > kept at the limit" in notes[0]
     with pytest.raises(InputError, match="'d' is in mm, where µm is expected"):
