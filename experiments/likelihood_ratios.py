@@ -33,7 +33,7 @@ def trials(setting: Setting) -> Iterator[Trial]:
         labels = {"study": "your study" if source.files else "simulated"}
         yield setting.trial(seed, source, labels, work=weigh_held_out, known=[], folds=FOLDS)
         if not source.files:
-            size = {"recipes": 3 if setting.quick else RECIPES}
+            size = {"recipes": 2 if setting.quick else RECIPES}
             yield setting.trial(seed, source, labels, work=try_replicates, known=[], **size)
     for name in ("yeast", "bubbles") if setting.studies else ():
         public = PUBLIC_STUDIES[name]
@@ -68,6 +68,7 @@ def try_replicates(like: jaxbass.Study, seed: int, recipes: int, device: str | N
     once, new = twice[twice["copy"] == 0], make_runs(process, rng, recipes, COPIES, size)
     study = jaxbass.Study(once, conditions=like.conditions, features=like.features)
     emulator = jaxbass.train(study, seed=seed, forward=options.get("forward"), device=device)
+    emulator.measure_record = None  # no answer here is judged by its warnings about the track record
     runs = dict(list(new.groupby("run", sort=False)))
     asking = Asking(emulator, seed=seed, device=device)
     queries = [asking.query(asking.read(run).sample) for run in runs.values()]
@@ -93,7 +94,8 @@ def try_replicates(like: jaxbass.Study, seed: int, recipes: int, device: str | N
 def _intervals(emulator: jaxbass.Emulator, new: pd.DataFrame, seed: int, device: str | None) -> Iterator[Any]:
     for _, made in new.groupby("recipe"):
         for count in (1, COPIES):
-            posterior = emulator.calibrate_together(made[made["copy"] < count], seed=seed, device=device)
+            chosen = made[made["copy"] < count]
+            posterior = emulator.calibrate_together(chosen, sample="run", seed=seed, device=device)
             found = posterior.summary(LEVEL)
             truth, sd = made[found.index].iloc[0], emulator.design[found.index].std()
             yield pd.DataFrame(

@@ -14,7 +14,7 @@ from jaxbass.report.style import ALARM, COLORS, GREY, finish, label, panels, sty
 from jaxbass.study.conditions.scales import from_scale, to_scale
 
 MOST_NAMED = 60  # rows of a figure; with more, their names would overlap
-BINS, SMOOTHING = 40, 1.3  # of a pair's histogram; a few thousand draws then give a smooth outline
+BINS, SMOOTHING = 40, 1.8  # of a pair's histogram; a few thousand draws then give a smooth outline
 
 
 @styled()

@@ -97,6 +97,7 @@ def weigh(asking: Asking, sample: Any, recipes: Any) -> pd.DataFrame:
         "notes": posterior.diagnostics["notes"],
         "recipes": {name: described(recipe, inputs) for name, recipe in candidates.items()},
         "known": posterior.known,
+        "stated_prior": [*asking.beliefs.bounds | asking.beliefs.prior],
         "bound": largest_ratio(len(x)),
         "background": asdict(asking.emulator._background()),
     }

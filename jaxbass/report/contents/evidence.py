@@ -56,6 +56,8 @@ def weighing_answer(weights: pd.DataFrame) -> Answer:
     about, ranked = weights.attrs, weights.sort_values("probability", ascending=False, kind="stable")
     best, name = ranked.iloc[0], ranked.index[0]
     usual = "the study's recipes at large"
+    if about["stated_prior"]:
+        usual = f"recipes that follow the prior given for {listing(about['stated_prior'])}"
     if best["log10_ratio"] > SLIGHT:
         sentences = [
             f"The sample is {'at least ' * bool(best['bounded'])}{_times(best['log10_ratio'])} times as "
@@ -103,8 +105,8 @@ def comparison_answer(ratio: Ratio, level: float) -> Answer:
     )
     sentences = [
         f"{verdict} The log10 likelihood ratio is {ratio:.2f}.",
-        "Different conditions here means two unrelated recipes like the study's. Samples can share their "
-        "conditions without sharing a source.",
+        "Different conditions here means two unrelated recipes like the study's, or from any prior that was "
+        "given. Samples can share their conditions without sharing a source.",
         *apart.sentences[1:],
         f"The table has each sample's own estimates and {percent(level)} intervals.",
     ]
