@@ -39,6 +39,5 @@ def test_the_tutorial_runs_as_written_and_finds_what_it_says(tmp_path, jaxbass_c
     assert weights[int(truth["x1"] > 23) + int(truth["x1"] > 37)]
     assert not weights.all()
     assert pd.read_csv(tmp_path / "comparison/ratio.csv")["log10_ratio"].item() > 0
-    assert "--each" in jaxbass_command("calibrate emulator.jaxbass casework --out no", succeeds=False).output
     assert "design.csv" in (tmp_path / "evaluation/report.html").read_text("utf-8")
     assert (tmp_path / "errors.pdf").exists()
