@@ -37,7 +37,7 @@ class Beliefs(NamedTuple):
                 known[name] = match_name(value, inputs.levels[name], f"{name!r} level")
             else:
                 known[name] = inputs.number(name, value, f"The known {name}")
-        _check_ties(inputs, known)
+        check_ties(inputs, known)
         return cls(known, {name: _bounds(name, pair, inputs) for name, pair in bounds.items()}, prior)
 
     def unknown(self, inputs: InputSpace) -> list[str]:
@@ -59,7 +59,7 @@ class Beliefs(NamedTuple):
         return names
 
 
-def _check_ties(inputs: InputSpace, known: dict[str, Any]) -> None:
+def check_ties(inputs: InputSpace, known: dict[str, Any]) -> None:
     for name, (switch, absent) in inputs.blanks.items():
         if name in known and known.get(switch) in absent:
             raise InputError(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names, listing, match_name, tidy
-from jaxbass.beliefs import Beliefs, _check_ties
+from jaxbass.beliefs import Beliefs, check_ties
 from jaxbass.calibration.wording import with_unit
 from jaxbass.encoding import InputSpace
 from jaxbass.io.cells import with_tidy_names
@@ -83,7 +83,7 @@ def _recipe(stated: Any, inputs: InputSpace, common: Beliefs) -> Beliefs:
         raise InputError(f"It names none of the conditions, which are {listing(inputs.names)}.")
     for part, rest in zip(own, common, strict=True):
         part.update({name: value for name, value in rest.items() if name not in named})
-    _check_ties(inputs, own.known)
+    check_ties(inputs, own.known)
     return own
 
 
