@@ -30,6 +30,7 @@ class Case(NamedTuple):
 CASES = [
     Case("friedman", 5000, True),
     *(Case(name, 500, noisy) for name in FUNCTIONS for noisy in (True, False)),
+    Case("friedman", 50_000, True),
 ]
 
 
@@ -100,8 +101,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10, help="how many, from 0")
     parser.add_argument("--workers", type=int, default=1, help="processes")
+    parser.add_argument("--only", choices=FUNCTIONS, help="one function")
     options = parser.parse_args()
-    table = accuracy_table(range(options.seeds), options.workers)
+    cases = [case for case in CASES if options.only in (None, case.function)]
+    table = accuracy_table(range(options.seeds), options.workers, cases)
     print(table.to_string(index=False, float_format="{:.3g}".format))
 
 

@@ -73,3 +73,77 @@ FUNCTIONS = {
     "wing_weight": Function(wing_weight, 10),
     "robot_arm": Function(robot_arm, 8),
 }
+
+
+def branin(unit: np.ndarray) -> np.ndarray:
+    a, b = _scaled(unit, (-5, 10), (0, 15))
+    return (b - 5.1 * (a / 2 / np.pi) ** 2 + 5 * a / np.pi - 6) ** 2 + 10 * (1 - 1 / 8 / np.pi) * np.cos(a)
+
+
+def franke(unit: np.ndarray) -> np.ndarray:
+    a, b = 9 * unit.T
+    peaks = 0.75 * np.exp(-((a - 2) ** 2 + (b - 2) ** 2) / 4) + 0.5 * np.exp(
+        -((a - 7) ** 2 + (b - 3) ** 2) / 4
+    )
+    return (
+        peaks
+        + 0.75 * np.exp(-((a + 1) ** 2) / 49 - (b + 1) / 10)
+        - 0.2 * np.exp(-((a - 4) ** 2) - (b - 7) ** 2)
+    )
+
+
+def currin(unit: np.ndarray) -> np.ndarray:
+    a, b = unit.T
+    return -np.expm1(-0.5 / b) * np.polyval([2300, 1900, 2092, 60], a) / np.polyval([100, 500, 4, 20], a)
+
+
+def park(unit: np.ndarray) -> np.ndarray:
+    a, b, c, d = unit.T
+    return (np.sqrt(a**2 + (b + c**2) * d) - a) / 2 + (a + 3 * d) * np.exp(1 + np.sin(c))
+
+
+def dette_pepelyshev(unit: np.ndarray) -> np.ndarray:
+    a, b, c = unit.T[:3]
+    logs = np.log1p(np.cumsum(unit[:, 2:], axis=1)[:, 1:]) @ np.arange(4, 9)
+    return (
+        4 * (a - 2 + 8 * b - 8 * b**2) ** 2 + (3 - 4 * b) ** 2 + 16 * np.sqrt(c + 1) * (2 * c - 1) ** 2 + logs
+    )
+
+
+def oscillator(unit: np.ndarray) -> np.ndarray:
+    """The margin of an undamped spring under a pulse."""
+    ranges = (0.8, 1.2), (0.7, 1.3), (0.07, 0.13), (0.35, 0.65), (0.4, 1.6), (0.4, 1.6)
+    mass, k1, k2, limit, force, duration = _scaled(unit, *ranges)
+    return 3 * limit - np.abs(2 * force / (k1 + k2) * np.sin(np.sqrt((k1 + k2) / mass) * duration / 2))
+
+
+def ackley(unit: np.ndarray) -> np.ndarray:
+    x = 4 * unit - 2
+    return -20 * np.exp(-0.2 * np.sqrt(np.mean(x**2, 1))) - np.exp(np.mean(np.cos(2 * np.pi * x), 1))
+
+
+def michalewicz(unit: np.ndarray) -> np.ndarray:
+    return -np.sum(np.sin(np.pi * unit) * np.sin(np.arange(1, 5) * np.pi * unit**2) ** 20, axis=1)
+
+
+def corner_peak(unit: np.ndarray) -> np.ndarray:
+    """Genz's."""
+    return (1 + unit @ np.linspace(0.05, 0.3, 8)) ** -9.0
+
+
+def discontinuous(unit: np.ndarray) -> np.ndarray:
+    """Genz's."""
+    return np.exp(unit @ np.linspace(0.6, 0.1, 6)) * (unit[:, 0] < 0.7) * (unit[:, 1] < 0.6)
+
+
+# For reporting only: no default of `fit` was chosen on these.
+UNSEEN = {
+    function.__name__: Function(function, inputs)
+    for inputs, functions in {
+        2: (branin, franke, currin),
+        4: (park, ackley, michalewicz),
+        6: (oscillator, discontinuous),
+        8: (dette_pepelyshev, corner_peak),
+    }.items()
+    for function in functions
+}

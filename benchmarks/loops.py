@@ -35,7 +35,7 @@ def kernel(setting: Setting) -> Iterator[Row]:
     """At small n the block's own algebra dominates, and at large n its pass over the data."""
     for n in setting.size([76, 500, 50_000], [76]):
         x, y, *_ = friedman(n)
-        surface = jaxbass.fit(x, y, chains=1, draws=8, iterations=setting.iterations)
+        surface = jaxbass.fit(x, y, model="bass", chains=1, draws=8, iterations=setting.iterations)
         cost = marginal_cost(
             lambda blocks, start=surface: seconds(partial(start.resume, blocks * BLOCK)), 32, least=0.2
         )
@@ -93,7 +93,7 @@ def likelihood(setting: Setting) -> Iterator[Row]:
 
 
 def predict(setting: Setting) -> Iterator[Row]:
-    surface = jaxbass.fit(*friedman(500)[:2], iterations=setting.iterations)
+    surface = jaxbass.fit(*friedman(500)[:2], model="bass", iterations=setting.iterations)
     points, (terms, factors) = (
         np.random.default_rng(0).random((setting.size(20_000, 2000), 10)),
         _size(surface.parts),

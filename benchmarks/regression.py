@@ -37,12 +37,14 @@ def _fit_beside_pybass(setting: Setting, n: int, speedup: float, seeds: range) -
     """Times are medians over the seeds, and errors geometric means."""
     problems, iterations = [friedman(n, seed) for seed in seeds], setting.iterations
     fits = [
-        partial(jaxbass.fit, *problem[:2], seed=seed, chains=1, iterations=iterations)
+        partial(jaxbass.fit, *problem[:2], model="bass", seed=seed, chains=1, iterations=iterations)
         for seed, problem in enumerate(problems)
     ]
     first, _ = first_call(fits[0])
     error = gmean([_rmse(call(), problem) for call, problem in zip(fits, problems, strict=True)])
-    row = Row(f"`fit`, Friedman, n = {n:,}, one chain of {iterations:,}", first, speedup=speedup)
+    row = Row(
+        f"`fit`, the spline alone, Friedman, n = {n:,}, one chain of {iterations:,}", first, speedup=speedup
+    )
     row.warm, row.note = np.median([fastest(call) for call in fits]), f"RMSE {error:.3g}"
     row.provisos["no worse RMSE"] = None
     if setting.has("pyBASS"):
@@ -73,7 +75,7 @@ def predict(setting: Setting) -> Iterator[Row]:
     """pyBASS's draws are consecutive, so most share their terms, and it builds each basis only once."""
     x, y, *_ = friedman(500)
     points = np.random.default_rng(0).random((setting.size(100_000, 2000), x.shape[1]))
-    surface = jaxbass.fit(x, y)
+    surface = jaxbass.fit(x, y, model="bass")
     first, warm = first_and_warm(partial(surface.predict, points))
     sets, terms = distinct_term_sets(surface), surface.term_counts
     whole = Row(f"`predict`, {len(terms):,} draws at {len(points):,} points", first, warm)
@@ -116,6 +118,7 @@ def surface(setting: Setting) -> Iterator[Row]:
     wide = fit(x, curves)
     work = {
         "`fit` at the defaults, n = 500": partial(fit, x, y),
+        "`fit`, n = 500, the spline alone": partial(fit, x, y, model="bass"),
         "`fit`, n = 500, 4 temperatures": partial(fit, x, y, temperatures=4),
         f"`fit`, n = 500, {many} outputs, {len(wide.parts)} components": partial(fit, x, curves),
         "`fit`, n = 500, 5 outputs, shared terms": partial(fit, x, _curves(x, 5), shared=True),

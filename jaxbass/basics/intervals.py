@@ -1,4 +1,6 @@
-"""Draws as a table of estimates and intervals."""
+"""Draws as estimates, intervals and a score."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,3 +22,10 @@ def highest_density(draws: np.ndarray, level: float) -> tuple[float, float]:
     inside = int(np.ceil(level * len(ordered)))
     start = np.argmin(ordered[inside - 1 :] - ordered[: len(ordered) - inside + 1])
     return float(ordered[start]), float(ordered[start + inside - 1])
+
+
+def crps(draws: np.ndarray, truth: Any) -> Any:
+    """The continuous ranked probability score E|X − truth| − E|X − X'| / 2, over the first axis."""
+    errors = np.sort(np.asarray(draws, dtype=float) - truth, axis=0)
+    ranks = 2 * np.arange(len(errors)) - len(errors) + 1
+    return np.abs(errors).mean(0) - np.tensordot(ranks, errors, 1) / len(errors) ** 2

@@ -1,4 +1,4 @@
-"""`fit`: BASS regression of one or many outputs."""
+"""`fit`: Bayesian regression of one or many outputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,8 +9,12 @@ import numpy as np
 from jaxbass import runtime
 from jaxbass.basics.checks import check_count
 from jaxbass.basics.errors import InputError
+from jaxbass.basics.progress import Report, reporting
 from jaxbass.encoding import finite_matrix
 from jaxbass.regression.chain_state import Sampling, run
+from jaxbass.regression.convergence import FEWEST_DRAWS, LARGEST_SEED_ERROR, seed_error
+from jaxbass.regression.mixture.choosing import fit_ensemble, run_further
+from jaxbass.regression.mixture.ensemble import Ensemble
 from jaxbass.regression.observations import read_observations
 from jaxbass.regression.output_map import OutputMap, each_apart, given_basis, principal_components
 from jaxbass.regression.settings import (
@@ -21,28 +25,33 @@ from jaxbass.regression.settings import (
     MOST_ITERATIONS,
     Settings,
     default_temperatures,
+    read_model,
+    read_noise,
     read_prior,
     read_temperatures,
 )
 from jaxbass.regression.surface import Surface
 from jaxbass.spline.basis import Form
-from jaxbass.spline.chain import Draws
-from jaxbass.spline.predict import Splines, predict
 
 # Up to this many outputs or components are all kept. Of more, this many at a time are tried in a short run.
 FEW_COMPONENTS = 12
 TRIAL_ITERATIONS = 3000
 LEAST_SHARE = 1e-6
+MOST_DOUBLINGS = (
+    2  # of the default run; longer chains gain little, since each stays near its own set of terms
+)
 
 
 def fit(
     X: Any,
     y: Any,
     *,
+    model: str = "auto",
+    noise: str = "auto",
     seed: int = 0,
     categorical: Sequence[str | int] | None = None,
     weights: Any = None,
-    degree: int = 1,
+    degree: int | None = None,
     max_order: int | None = None,
     prior: Mapping[str, Any] | None = None,
     components: float | None = None,
@@ -57,14 +66,22 @@ def fit(
     device: str | None = None,
     progress: bool = False,
 ) -> Surface:
-    """Sample y = a₀ + Σ aₘ Bₘ(x) + ε, where the number and shape of the terms Bₘ are unknown.
+    """Sample the posterior of f in y = f(x) + ε.
+
+    By default each draw of f comes from one of two models, in the shares that predict held-out rows best.
+    One is an adaptive spline, f = a₀ + Σ aₘ Bₘ(x), whose terms Bₘ are unknown in number and shape. The other
+    is a Gaussian process. Giving `degree`, `max_order`, `prior` or `shared` asks for the spline alone.
 
     Args:
         X: [row, input] as an array, a DataFrame or a mapping of columns; one input may be flat.
         y: [row] or [row, output].
+        model: "auto" for both models, "bass" for the spline alone, or "gp" for the process alone.
+        noise: "auto" gives ε Student-t tails, or a variance that depends on x, where the residuals call for
+            them. "normal" keeps it normal, with a constant variance.
+        seed: of the draws.
         categorical: names or positions of inputs. Text, boolean and `category` columns need no naming.
         weights: each row's precision: its noise variance is σ² / weight.
-        degree: of each factor of a term.
+        degree: of every factor of a term. By default each factor's is inferred, as 1 or 2.
         max_order: the most inputs in one term; 3 by default.
         prior: any of orders, edge, count_shape, count_rate, max_terms, min_support, g_shape, g_scale,
             noise_dof and noise_scale.
@@ -74,12 +91,18 @@ def fit(
         basis: [output, function], to use in place of principal components.
         shared: one set of terms for all components, with a full noise covariance.
         scale: standardise each output before taking principal components.
-        iterations: for each chain, warm-up included; 10,000 by default.
+        iterations: for each chain, warm-up included; by default 10,000, and up to four times as many if
+            another seed would give other answers.
         chains: 6 by default.
         warmup: iterations to discard; the first half by default.
         draws: the most to keep, over all chains; a chain yields at most one in 32 iterations.
         temperatures: for parallel tempering, their number, or a ladder that rises from 1. By default 3,
             but just 1 for a single chain or over 1,000 rows.
+        device: "cpu" or "gpu"; by default JAX's choice.
+        progress: show a progress bar.
+
+    Returns:
+        A `Surface`. Its `chosen` table says which model and noise it uses.
 
     >>> x = np.linspace(0, 1, 100)
     >>> surface = fit(x, abs(x - 0.5), seed=0)
@@ -87,24 +110,26 @@ def fit(
     array([0.4, 0.3])
     """
     inputs, names, observed = read_observations(X, y, weights, categorical)
-    form = Form(check_count("degree", degree, 1, LARGEST_DEGREE), bool(inputs.levels))
-    iterations = check_count(
-        "iterations", ITERATIONS if iterations is None else iterations, 1, MOST_ITERATIONS
-    )
+    power = check_count("degree", 1 if degree is None else degree, 1, LARGEST_DEGREE)
+    form = Form(power, bool(inputs.levels), squares=degree is None)
+    length = check_count("iterations", ITERATIONS if iterations is None else iterations, 1, MOST_ITERATIONS)
     chains = check_count("chains", CHAINS if chains is None else chains, 1, MOST_CHAINS)
     if temperatures is None:
         temperatures = default_temperatures(len(observed.x), chains)
+    options = read_prior(prior, max_order)
     settings = Settings(
         seed=check_count("seed", seed, 0),
         chains=chains,
-        iterations=iterations,
-        warmup=None if warmup is None else check_count("warmup", warmup, 0, iterations - 1),
+        iterations=length,
+        warmup=None if warmup is None else check_count("warmup", warmup, 0, length - 1),
         draws=check_count("draws", draws, 1),
         temperatures=read_temperatures(temperatures),
         shared=bool(shared),
-        prior=read_prior(prior, max_order),
+        prior=options,
+        model=read_model(model, {"degree": degree, "max_order": max_order, "prior": prior, "shared": shared}),
+        noise=read_noise(noise, options),
     )
-    with runtime.using(device):
+    with runtime.using(device), reporting("Fitting", progress) as report:
         sampling = Sampling(observed, observed.y, inputs.level_counts, settings)
         outputs, scores = _latent_outputs(sampling, form, names, components, basis, scale)
         if shared and scores.shape[1] > max(1, len(scores) // 2):
@@ -112,11 +137,16 @@ def fit(
                 f"Shared terms need two rows for each component, and there are {len(scores)} for "
                 f"{scores.shape[1]}. Ask for fewer components, or leave shared off."
             )
-        sampling, parts = run(replace(sampling, scores=scores), form, [], progress)
+        ensemble = fit_ensemble(replace(sampling, scores=scores), form, report)
+        if iterations is None:
+            ensemble = _run_on(ensemble, outputs, report)
         if len(names) > 1:
-            fitted = _fitted(parts, observed.x, form)
-            outputs = outputs.with_errors(observed.y, scores, fitted, observed.weights, shared)
-    return Surface(inputs, replace(outputs, scalar=len(names) == 1), form.degree, parts, sampling)
+            residuals = np.column_stack([held.residuals for held in ensemble.every_row()])
+            outputs = outputs.with_errors(observed.y, scores, residuals, observed.weights, shared)
+    outputs = replace(outputs, scalar=len(names) == 1)
+    return Surface(
+        inputs, outputs, form.degree, ensemble.parts, ensemble.sampling, form.squares, ensemble.choices
+    )
 
 
 def _latent_outputs(
@@ -135,12 +165,13 @@ def _latent_outputs(
     return replace(outputs, loadings=outputs.loadings[:count]), scores[:, :count]
 
 
-def _fitted(parts: list[Draws], x: np.ndarray, form: Form) -> np.ndarray:
-    """The latent outputs' posterior mean [row, latent], from a few of the draws."""
-    splines = Splines.of(parts)
-    draws, latent = len(splines.intercept), splines.intercept[0].size
-    some = splines.take(slice(None, None, -(-draws // 24)))
-    return predict(some, x, form, np.zeros(latent), np.eye(latent)).mean(0)
+def _run_on(ensemble: Ensemble, outputs: OutputMap, report: Report) -> Ensemble:
+    """Double the chains' length while another seed would give other answers, if longer chains can help."""
+    for _ in range(MOST_DOUBLINGS if ensemble.count >= FEWEST_DRAWS else 0):
+        if not seed_error(ensemble, outputs.loadings) > LARGEST_SEED_ERROR:  # one chain's is NaN
+            break
+        ensemble = run_further(ensemble, ensemble.fitted.settings.iterations, report)
+    return ensemble
 
 
 def _counted(components: Any, shares: np.ndarray) -> int:
@@ -162,12 +193,14 @@ def _explained(sampling: Sampling, form: Form, shares: np.ndarray) -> int:
         warmup=None,
         temperatures=[1.0],
         shared=False,
+        model="bass",
     )
     count, most = 1, _counted(1 - LEAST_SHARE, shares)
     by_chance = np.clip(20 / len(sampling.scores), 0.02, 0.2)
     for start in range(0, most, FEW_COMPONENTS):
         scores = sampling.scores[:, start : min(most, start + FEW_COMPONENTS)]
-        _, parts = run(replace(sampling, scores=scores, settings=trial), form, [], False)
+        with reporting("", False) as silent:
+            _, parts = run(replace(sampling, scores=scores, settings=trial), form, [], silent)
         explained = np.flatnonzero([np.median(part.noise) < 1 - by_chance for part in parts])
         if not len(explained):
             break

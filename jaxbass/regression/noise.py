@@ -4,38 +4,71 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxbass.regression.mixture.ensemble import Ensemble
+from jaxbass.regression.mixture.residuals import log_density
 from jaxbass.regression.output_map import OutputMap
-from jaxbass.spline.chain import Draws
 
 
 class Noise(NamedTuple):
-    """A root of each draw's covariance for an observation of average weight; see `OutputMap`."""
+    """Roots of each draw's covariance, at a typical row of average weight; see `OutputMap`."""
 
     latent: np.ndarray  # [draw, part, own latent, own latent]
-    loadings: np.ndarray  # [part, own latent, output]
+    loadings: np.ndarray  # [latent, output]
     correlation: np.ndarray  # [normal, latent]
     dropped: np.ndarray  # [normal, output]
+    dofs: list[float | None]  # [latent]: of Student-t noise
 
     @classmethod
-    def of(cls, parts: list[Draws], outputs: OutputMap, draws: Any, noise: bool, dropped: bool) -> "Noise":
-        roots = np.linalg.cholesky(np.stack([part.noise[draws] for part in parts], axis=1)).mT
-        loadings = outputs.loadings.reshape(len(parts), -1, len(outputs.names))
+    def of(cls, ensemble: Ensemble, outputs: OutputMap, draws: Any, noise: bool, dropped: bool) -> "Noise":
+        roots = np.linalg.cholesky(ensemble.noise[draws]).mT
         correlation = np.eye(len(outputs.loadings)) if outputs.correlation is None else outputs.correlation
-        left_out = np.zeros((1, 1)) if outputs.dropped is None else outputs.dropped
-        return cls(roots, loadings, correlation * noise, left_out * dropped)
+        left_out = np.zeros((len(correlation), 1)) if outputs.dropped is None else outputs.dropped
+        dofs = [choice.law and choice.law.dof for choice in ensemble.choices]
+        return cls(roots, outputs.loadings, correlation * noise, left_out * dropped, dofs)
 
     def root(self, draw: int) -> np.ndarray:
-        """[normal, output]"""
-        return self.correlation @ np.concatenate(self.latent[draw] @ self.loadings) + self.dropped
+        """[normal, latent]"""
+        parts = self.correlation.reshape(len(self.correlation), len(self.latent[draw]), -1)
+        return np.einsum("npi,pij->npj", parts, self.latent[draw]).reshape(self.correlation.shape)
 
     def sd(self) -> np.ndarray:
-        """[draw, output]"""
-        return np.array([np.hypot.reduce(self.root(draw), initial=0) for draw in range(len(self.latent))])
+        """[draw, output]; for Student-t noise, its scale."""
+        roots = (self.root(draw) @ self.loadings + self.dropped for draw in range(len(self.latent)))
+        return np.array([np.hypot.reduce(root, initial=0) for root in roots])
 
-    def add_to(self, means: np.ndarray, spreads: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Changes means [draw, point, output] in place. `spreads` [point] scales each point's share."""
+    def add_to(
+        self, means: np.ndarray, spreads: np.ndarray, factors: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Change means [draw, point, output] in place.
+
+        `spreads` [point] scales all that a point gets, and `factors` [point, latent] its latent noise.
+        """
         if self.correlation.any() or self.dropped.any():
+            heavy = [i for i, dof in enumerate(self.dofs) if dof]
+            dofs = np.array([self.dofs[i] for i in heavy], float)
             for draw, values in enumerate(means):
-                root = self.root(draw)
-                values += (spreads[:, None] * rng.standard_normal((len(spreads), len(root)))) @ root
+                normals = spreads[:, None] * rng.standard_normal((len(spreads), len(self.correlation)))
+                latent = np.dot(normals, self.root(draw)) * factors
+                if heavy:
+                    latent[:, heavy] *= np.sqrt(dofs / rng.chisquare(dofs, (len(spreads), len(heavy))))
+                values += np.dot(latent, self.loadings) + np.dot(normals, self.dropped)
         return means
+
+    def log_likelihood(self, residuals: np.ndarray, spreads: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """[draw, point] from residuals [draw, point, output]: the sum of the outputs' marginal log densities.
+
+        An output has the tails of the latent output that adds most to its noise. A constant one is left out.
+        """
+        sizes = np.abs(self.loadings).max(0) + np.abs(self.dropped).max(0)
+        shown = np.flatnonzero(sizes)
+        loadings = self.loadings[:, shown] / sizes[shown]
+        dropped = np.broadcast_to(self.dropped, (len(self.dropped), len(sizes)))[:, shown] / sizes[shown]
+        leading = np.argmax(np.linalg.norm(self.root(0), axis=0)[:, None] * np.abs(loadings), axis=0)
+        groups = {dof: [self.dofs[i] == dof for i in leading] for dof in self.dofs}
+        total = np.full(residuals.shape[:2], -np.log(sizes[shown]).sum())
+        for draw, own in enumerate(residuals):
+            roots = self.root(draw) * factors[:, None] @ loadings + dropped
+            variances, own = np.sum(roots**2, axis=1) * spreads[:, None] ** 2, own[:, shown] / sizes[shown]
+            for dof, outputs in groups.items():
+                total[draw] += log_density(own[:, outputs], variances[:, outputs], dof).sum(1)
+        return total

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,34 @@ class Observations:
     x: np.ndarray  # [row, input], encoded
     y: np.ndarray  # [row, output], in the user's units
     weights: np.ndarray  # [row], as given
+
+
+class Distinct(NamedTuple):
+    """The rows in a fixed random order, with copies counted once. It does not depend on the given order."""
+
+    rows: np.ndarray  # [distinct row]: positions among the observations
+    owner: np.ndarray  # [row]: its position in `rows`
+
+    @classmethod
+    def of(cls, seen: Observations) -> "Distinct":
+        """Rows are copies if all that share their inputs also share their outputs, throughout the table.
+
+        A copy would pass for proof that there is no noise, and would predict its own held-out twin. Where any
+        replicates differ, equal ones are coincidence, as in counts, and all are kept.
+        """
+        # einsum rounds every row alike, which BLAS need not. A constant input, all 0, changes no key.
+        key = np.einsum("ri,i->r", seen.x, np.sqrt(np.pi + np.cumsum(seen.x.any(0)) - 1))
+        order = np.argsort(key)
+        tied = np.diff(key[order]) == 0
+        if tied.any():
+            order = np.lexsort([seen.y[:, 0], *seen.x.T, key])
+            tied = ~np.diff(seen.x[order], axis=0).any(1)
+            tied &= not np.diff(seen.y[order], axis=0)[tied].any()
+        first = np.append(True, ~tied)
+        places = np.random.default_rng(0).permutation(first.sum())
+        rows, owner = np.empty_like(places), np.empty_like(order)
+        rows[places], owner[order] = order[first], places[np.cumsum(first) - 1]
+        return cls(rows, owner)
 
 
 def read_observations(

@@ -28,8 +28,14 @@ class OutputMap:
     correlation: np.ndarray | None = None  # [normal, latent], with unit columns
     scalar: bool = False  # results have no output axis
 
+    @property
+    def latent_names(self) -> list[str]:
+        """The outputs' own names if each is fitted apart, and otherwise "component 1" and so on."""
+        apart = np.array_equal(self.loadings, np.diag(np.diag(self.loadings)))
+        return self.names if apart else [f"component {i + 1}" for i in range(len(self.loadings))]
+
     def with_errors(
-        self, y: np.ndarray, scores: np.ndarray, fitted: np.ndarray, weights: np.ndarray, shared: bool
+        self, y: np.ndarray, scores: np.ndarray, residuals: np.ndarray, weights: np.ndarray, shared: bool
     ) -> "OutputMap":
         """Learn `dropped` and `correlation` from the training rows' residuals.
 
@@ -37,7 +43,7 @@ class OutputMap:
         """
         latent = len(self.loadings)
         left = y - self.centre - scores @ self.loadings
-        root: Any = np.linalg.qr(np.hstack([scores - fitted, left]) * _root_shares(weights), mode="r")
+        root: Any = np.linalg.qr(np.hstack([residuals, left]) * _root_shares(weights), mode="r")
         root = pad(root * np.where(np.diag(root) < 0, -1, 1)[:, None], max(len(root), latent))
         sizes = np.linalg.norm(root[:, :latent], axis=0)
         own = np.eye(len(root), latent)  # shared terms come with draws of the whole covariance

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxbass.basics.limits import enforce
+from jaxbass.regression.assessment import batches
 from jaxbass.regression.fitting import fit
 from jaxbass.regression.observations import read_weights
-from jaxbass.regression.surface import VALUES_AT_ONCE
 
 
 class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -26,7 +26,9 @@ class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def __init__(
         self,
         *,
-        degree: int = 1,
+        model: str = "auto",
+        noise: str = "auto",
+        degree: int | None = None,
         max_order: int | None = None,
         categorical: Sequence[str | int] | None = None,
         prior: Mapping[str, Any] | None = None,
@@ -38,6 +40,8 @@ class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         device: str | None = None,
         random_state: Any = 0,
     ) -> None:
+        self.model = model
+        self.noise = noise
         self.degree = degree
         self.max_order = max_order
         self.categorical = categorical
@@ -83,7 +87,7 @@ class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             cells = X.set_axis(self.surface_.inputs.names, axis=1)
         mean, sd = np.empty((2, len(cells), *self.output_shape_))
         values_a_row = len(self.surface_.term_counts) * len(self.surface_.outputs.names)
-        for rows in gen_batches(len(cells), max(1, VALUES_AT_ONCE // values_a_row)):
+        for rows in batches(len(cells), values_a_row):
             draws = self.surface_.predict(_rows_of(cells, rows), device=self.device)
             draws = draws.reshape(len(draws), *mean[rows].shape)
             mean[rows], sd[rows] = draws.mean(0), draws.std(0)

@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import combinations
+from math import comb
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +15,16 @@ from jaxbass.basics.intervals import summarised
 from jaxbass.basics.names import listing, match_name
 from jaxbass.beliefs import RANKS, Beliefs, level_chances, stated_quantiles
 from jaxbass.encoding import InputSpace
+from jaxbass.regression.mixture.ensemble import Ensemble
+from jaxbass.regression.mixture.integration import Conditionals
 from jaxbass.regression.output_map import OutputMap
 from jaxbass.spline import sobol
-from jaxbass.spline.basis import Form
-from jaxbass.spline.predict import Splines, predict
 
 QUANTILES = 512  # stand for a distribution that is not uniform
 CURVE_POINTS = 51
+# A process's interactions are sought in sets of up to this size, among the inputs that have most unexplained:
+# this many sets of each size. Beyond pairs, an input is left out once its remainder is negligible.
+LARGEST_SET, MOST_SETS, NEGLIGIBLE = 4, 45, 0.002
 
 
 class Function(NamedTuple):
@@ -26,8 +32,8 @@ class Function(NamedTuple):
 
     inputs: InputSpace
     outputs: OutputMap
-    splines: Splines
-    form: Form
+    ensemble: Ensemble
+    chosen: np.ndarray  # the draws to use
 
 
 def measure_of(inputs: InputSpace, bounds: Any, prior: Any) -> sobol.Measure:
@@ -63,7 +69,34 @@ def indices(
 ) -> tuple[dict[str, np.ndarray], pd.Index]:
     """Draws [draw, row] of each kind of index, and the rows' labels."""
     names, group_of = _grouping(surface.inputs, groups)
-    rows = [] if interactions else names
+    measure, loadings = measure_of(surface.inputs, bounds, prior), surface.outputs.loadings
+    size = np.abs(loadings).max() or 1  # so that squares neither overflow nor vanish
+    method = _integrated if surface.ensemble.with_process else _exact
+    variances, sets = method(surface, measure, loadings / size, group_of, interactions, by_output)
+    rows = [" × ".join(names[group] for group in each) for each in sets] if interactions else names
+    parts, whole = variances[:, :-1], variances[:, -1:]
+    values = np.minimum(1, parts / np.where(whole > 0, whole, 1)) if relative else parts * size**2
+    kinds = ["share"] if interactions else ["first", "total"]
+    index = pd.Index(rows, name="inputs" if interactions else "input")
+    if by_output:
+        index = pd.MultiIndex.from_product([surface.outputs.names, index], names=["output", index.name])
+    each = zip(kinds, np.split(values, len(kinds), axis=1), strict=True)
+    return {kind: part.mT.reshape(len(part), -1) for kind, part in each}, index
+
+
+def _exact(
+    surface: Function,
+    measure: sobol.Measure,
+    loadings: np.ndarray,
+    group_of: list[int],
+    interactions: bool,
+    by_output: bool,
+) -> tuple[np.ndarray, list[tuple[int, ...]]]:
+    """Variances [draw, index, output], the whole last, and with `interactions` their sets of groups.
+
+    Without `interactions`, the indices are each group's first and then each group's total.
+    """
+    found: list[tuple[int, ...]] = []
 
     def combine(sets: list[frozenset[int]]) -> list[list[int]]:
         exactly, including = defaultdict(list), defaultdict(list)
@@ -73,26 +106,57 @@ def indices(
             for group in touched:
                 including[group].append(place)
         if interactions:
-            found = sorted((each for each in exactly if len(each) > 1), key=lambda each: (len(each), each))
-            rows.extend(" × ".join(names[group] for group in each) for each in found)
+            found.extend(
+                sorted((each for each in exactly if len(each) > 1), key=lambda each: (len(each), each))
+            )
             chosen = [exactly[each] for each in found]
         else:
-            chosen = [exactly[(i,)] for i in range(len(names))] + [including[i] for i in range(len(names))]
+            groups = range(max(group_of) + 1)
+            chosen = [exactly[(i,)] for i in groups] + [including[i] for i in groups]
         return [*chosen, list(range(1, len(sets)))]
 
-    measure, loadings = measure_of(surface.inputs, bounds, prior), surface.outputs.loadings
-    size = np.abs(loadings).max() or 1  # so that squares neither overflow nor vanish
-    variances = sobol.variances(
-        surface.splines, surface.form, measure, loadings / size, combine, not by_output
-    )
-    parts, whole = variances[:, :-1], variances[:, -1:]
-    values = np.minimum(1, parts / np.where(whole > 0, whole, 1)) if relative else parts * size**2
-    kinds = ["share"] if interactions else ["first", "total"]
-    index = pd.Index(rows, name="inputs" if interactions else "input")
-    if by_output:
-        index = pd.MultiIndex.from_product([surface.outputs.names, index], names=["output", index.name])
-    each = zip(kinds, np.split(values, len(kinds), axis=1), strict=True)
-    return {kind: part.mT.reshape(len(part), -1) for kind, part in each}, index
+    splines, form = surface.ensemble.splines.take(surface.chosen), surface.ensemble.form
+    return sobol.variances(splines, form, measure, loadings, combine, not by_output), found
+
+
+def _integrated(
+    surface: Function,
+    measure: sobol.Measure,
+    loadings: np.ndarray,
+    group_of: list[int],
+    interactions: bool,
+    by_output: bool,
+) -> tuple[np.ndarray, list[tuple[int, ...]]]:
+    """As `_exact`, for draws among which are a process's. In those, every set of inputs has some variance."""
+    conditionals, groups = Conditionals(surface.ensemble, surface.chosen, measure), range(max(group_of) + 1)
+
+    @cache
+    def closed(chosen: tuple[int, ...]) -> np.ndarray:
+        """The variance that these groups explain, alone and together."""
+        found = conditionals.variances(frozenset(np.flatnonzero(np.isin(group_of, chosen))), loadings)
+        return found if by_output else found.sum(1, keepdims=True)
+
+    def own(chosen: tuple[int, ...]) -> np.ndarray:
+        """The part of it that takes all of them, by inclusion and exclusion."""
+        subsets = [each for size in range(len(chosen)) for each in combinations(chosen, size + 1)]
+        return np.sum([(-1) ** (len(chosen) - len(each)) * closed(each) for each in subsets], axis=0)
+
+    whole, first = closed(tuple(groups)), [closed((i,)) for i in groups]
+    total = [np.maximum(first[i], whole - closed(tuple(j for j in groups if j != i))) for i in groups]
+    if not interactions:
+        return np.maximum(0, np.stack([*first, *total, whole], axis=1)), []
+    found: list[tuple[int, ...]] = []
+    scale = np.maximum(whole.mean(0), np.finfo(float).tiny)
+    unexplained = np.mean(np.subtract(total, first), axis=1) / scale  # [group, output]
+    for order in range(2, LARGEST_SET + 1):
+        left = unexplained.max(1)
+        ranked = [int(i) for i in np.argsort(-left) if order == 2 or left[i] > NEGLIGIBLE]
+        while comb(len(ranked), order) > MOST_SETS:
+            ranked.pop()
+        for each in combinations(sorted(ranked), order):
+            found.append(each)
+            unexplained[list(each)] -= own(each).mean(0) / scale
+    return np.maximum(0, np.stack([*map(own, found), whole], axis=1)), found
 
 
 def index_table(draws: dict[str, np.ndarray], index: pd.Index, level: float, each_draw: bool) -> pd.DataFrame:
@@ -111,18 +175,17 @@ def index_table(draws: dict[str, np.ndarray], index: pd.Index, level: float, eac
 
 
 def main_effects(surface: Function, level: float, bounds: Any, prior: Any) -> pd.DataFrame:
-    inputs, outputs, splines, _ = surface
+    inputs, outputs, ensemble, chosen = surface
     measure = measure_of(inputs, bounds, prior)
-    means = sobol.factor_means(splines, surface.form, measure)
+    conditionals = Conditionals(ensemble, chosen, measure)
+    overall = conditionals.values([], np.zeros((1, len(inputs.names))))
     tables = []
     for i, name in enumerate(inputs.names):
         levels = inputs.level_counts[i]
         grid = np.arange(levels) if levels else np.linspace(measure.low[i], measure.high[i], CURVE_POINTS)
         grid = grid if inputs.high[i] > inputs.low[i] else grid[:1]
         x = np.repeat(grid[:, None], len(inputs.names), axis=1).astype(float)
-        effect = predict(
-            sobol.main_effect(splines, means, i), x, surface.form, 0 * outputs.centre, outputs.loadings
-        )
+        effect = (conditionals.values([i], x) - overall) @ outputs.loadings
         labels = pd.DataFrame({"input": name, "value": list(inputs.decode(grid[:, None], [name])[name])})
         labels = labels.merge(pd.DataFrame({"output": outputs.names}), how="cross")
         tables.append(labels.join(summarised(effect, level)))

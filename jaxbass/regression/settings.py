@@ -9,13 +9,14 @@ import numpy as np
 
 from jaxbass.basics.checks import check_count
 from jaxbass.basics.errors import InputError
-from jaxbass.basics.names import match_name
+from jaxbass.basics.names import listing, match_name
 from jaxbass.spline.prior import Prior, make_prior
 
 ITERATIONS, CHAINS = 10_000, 6
 MOST_ITERATIONS, MOST_CHAINS = 10**9, 10_000
 LARGEST_DEGREE, LARGEST_ORDER = 10, 8
 LADDER_RATIO = 1.2
+MODELS, NOISES = ("auto", "bass", "gp"), ("auto", "normal")
 _POSITIVE = ("count_shape", "count_rate", "g_shape", "g_scale", "noise_scale")
 _PRIOR_OPTIONS = (*_POSITIVE, "edge", "max_terms", "min_support", "noise_dof", "orders")
 
@@ -30,6 +31,8 @@ class Settings:
     temperatures: list[float]
     shared: bool
     prior: dict[str, Any]  # the options of `make_prior` that the user set
+    model: str = "bass"  # or "gp", or "auto" for both
+    noise: str = "normal"  # or "auto"
 
 
 def default_temperatures(rows: int, chains: int) -> int:
@@ -46,6 +49,23 @@ def full_prior(levels: np.ndarray, rows: int, options: Mapping[str, Any]) -> Pri
         "min_support": min(20, rows / 5 + 2, rows / 2),
     }
     return make_prior(levels, rows, **{**defaults, **options})
+
+
+def read_model(model: Any, spline_options: Mapping[str, Any]) -> str:
+    """An option that shapes the spline, such as a limit on interactions, would be undone by a process."""
+    model, given = (
+        match_name(model, MODELS, "model"),
+        [name for name, value in spline_options.items() if value],
+    )
+    if given and model == "gp":
+        raise InputError(f"model='gp' has no spline, so it does not take {listing(given)}.")
+    return "bass" if given else model
+
+
+def read_noise(noise: Any, prior: Mapping[str, Any]) -> str:
+    """A prior that states the noise's size is a prior for normal noise."""
+    noise = match_name(noise, NOISES, "kind of noise")
+    return "normal" if {"noise_dof", "noise_scale"} & set(prior) else noise
 
 
 def read_temperatures(temperatures: Any) -> list[float]:

@@ -52,7 +52,8 @@ def step(
     width = UNIFORMS_A_STEP + 2 * factors
     # The slots' numbers come last, so that more slots leave all other numbers as they were.
     uniform = jax.random.uniform(key, (2 + BLOCK * width + slots,))
-    block = propose(uniform[2:-slots].reshape(BLOCK, width), uniform[-slots:], terms, active, aim, prior)
+    steps = uniform[2:-slots].reshape(BLOCK, width)
+    block = propose(steps, uniform[-slots:], terms, active, aim, prior, form.squares)
 
     pool = jax.tree.map(lambda a, b: jnp.concatenate([a, b]), terms, block.candidates)
     weight = log_weight(pool, aim, prior)

@@ -36,6 +36,10 @@ class Splines(NamedTuple):
     def take(self, draws: Any) -> "Splines":
         return jax.tree.map(lambda leaf: leaf[draws], self)
 
+    def spaced(self, most: int) -> "Splines":
+        """At most this many draws, evenly spaced."""
+        return self.take(slice(None, None, -(-len(self.intercept) // most)))
+
     def merged(self) -> tuple[Terms, np.ndarray]:
         """Each draw's terms from all parts in one list, and their coefficients [draw, term, latent]."""
         draws, parts, slots, outputs = self.coefficients.shape

@@ -74,15 +74,19 @@ def log_g_prior(log_g: Array, prior: Prior) -> Array:
     return -prior.g_shape * log_g - prior.g_scale * jnp.exp(-log_g)
 
 
-def draw_factors(inputs: Array, used: Array, uniform: Array, prior: Prior) -> Terms:
-    """Signs, knots and subsets from their prior, given the inputs and one uniform number a factor."""
+def draw_factors(inputs: Array, used: Array, uniform: Array, prior: Prior, squares: bool = False) -> Terms:
+    """Signs, knots and subsets from their prior, given the inputs and one uniform number a factor.
+
+    With `squares`, half of the factors are squared. A late binary digit of the uniform number decides which.
+    """
     levels = prior.levels[inputs]
     falling = uniform < 0.5
     place = (2 * uniform % 1 - prior.edge) / (1 - prior.edge)
     subset = 1 + (uniform * ((1 << levels) - 2)).astype(jnp.int32)
+    power = 1 + (uniform * 2**20 % 1 < 0.5) if squares else 1
     return Terms(
         input=inputs,
-        sign=jnp.where(used, jnp.where(falling, -1, 1), 0).astype(jnp.int32),
+        sign=jnp.where(used, jnp.where(falling, -power, power), 0).astype(jnp.int32),
         knot=jnp.where(place < 0, falling, place),
         subset=jnp.where(used & (levels > 0), subset, 0),
     )

@@ -65,7 +65,15 @@ def running_total(values: Array) -> Array:
     return jnp.sum(jnp.where(index <= index[:, None], values, 0), axis=1)
 
 
-def propose(uniform: Array, shuffle: Array, terms: Terms, active: Array, aim: Array, prior: Prior) -> Block:
+def propose(
+    uniform: Array,
+    shuffle: Array,
+    terms: Terms,
+    active: Array,
+    aim: Array,
+    prior: Prior,
+    squares: bool = False,
+) -> Block:
     """A block from uniform numbers [step, UNIFORMS_A_STEP + 2 factors] and [slot].
 
     The first half of the steps keeps the number of terms. Each changes a different term, so that no
@@ -76,14 +84,14 @@ def propose(uniform: Array, shuffle: Array, terms: Terms, active: Array, aim: Ar
     choices, places = jnp.split(uniform[:, UNIFORMS_A_STEP:], 2, axis=1)
     inputs = jnp.sum(running_total(aim)[:-1] <= choices[..., None], axis=-1, dtype=jnp.int32)
     used = inputs < len(prior.levels)
-    fresh = draw_factors(jnp.where(used, inputs, 0), used, places, prior)
+    fresh = draw_factors(jnp.where(used, inputs, 0), used, places, prior, squares)
 
     rank = jnp.sum(active & (shuffle < shuffle[:, None]), axis=1)
     target = jnp.argmax(active & (rank == step[:, None]), axis=1)
     keeps_count = step < len(step) // 2
     changes = keeps_count & (step < active.sum())
     old = terms.take(target)
-    changed = _change(old, fresh, kind, uniform[:, 3:7], prior)
+    changed = _change(old, fresh, kind, uniform[:, 3:7], prior, squares)
     # Such as shifting an edge knot: accepting would cost an update and lead to the same state.
     same = jax.tree.reduce(jnp.logical_and, jax.tree.map(jnp.equal, changed, old))
     idle = changes & jnp.all(same | ((changed.sign == 0) & (old.sign == 0)), axis=1)
@@ -97,11 +105,11 @@ def propose(uniform: Array, shuffle: Array, terms: Terms, active: Array, aim: Ar
     )
 
 
-def _change(old: Terms, fresh: Terms, kind: Array, uniform: Array, prior: Prior) -> Terms:
+def _change(old: Terms, fresh: Terms, kind: Array, uniform: Array, prior: Prior, squares: bool) -> Terms:
     kind = kind[:, None]
     which, length, direction, place = uniform.T[..., None]
     used = old.sign != 0
-    redrawn = draw_factors(old.input, used, place, prior)
+    redrawn = draw_factors(old.input, used, place, prior, squares)
 
     moved = old.knot + (2 * direction - 1) * SHORTEST_SHIFT * (LONGEST_SHIFT / SHORTEST_SHIFT) ** length
     shifted = old._replace(knot=jnp.where(is_edge(old), old.knot, 1 - jnp.abs(1 - jnp.abs(moved))))

@@ -17,7 +17,7 @@ from jax import Array
 from scipy.sparse import csr_array
 
 from jaxbass import runtime
-from jaxbass.spline.basis import Form, Terms, basis, is_edge
+from jaxbass.spline.basis import Form, Terms, basis, is_line, raised
 from jaxbass.spline.predict import Splines
 
 
@@ -60,14 +60,13 @@ def variances(
     return np.maximum(0, runtime.in_threads(one_draw, range(len(coefficients))))
 
 
-def main_effect(splines: Splines, means: np.ndarray, chosen: int) -> Splines:
-    """E[f | one input] − E[f], which is again a spline, given the `factor_means` of its terms."""
-    own = (splines.terms.sign != 0) & (splines.terms.input == chosen)
-    others = np.where(own, 1, means).prod(-1) * own.any(-1)
-    coefficients = splines.coefficients * others[..., None]
-    level = np.sum(coefficients * np.sum(own * means, -1, keepdims=True), axis=-2)
-    terms = jax.tree.map(lambda field: np.sum(field * own, -1, field.dtype, keepdims=True), splines.terms)
-    return Splines(terms, -level, coefficients)
+def given(splines: Splines, means: np.ndarray, kept: np.ndarray) -> Splines:
+    """E[f | the inputs that `kept` marks], which is again a spline, from the `factor_means` of its terms."""
+    own = (splines.terms.sign != 0) & kept[splines.terms.input]
+    coefficients = splines.coefficients * np.where(own, 1, means).prod(-1)[..., None]
+    constant = ~own.any(-1, keepdims=True)
+    terms = jax.tree.map(lambda field: field * own, splines.terms)
+    return Splines(terms, splines.intercept + np.sum(coefficients * constant, -2), coefficients * ~constant)
 
 
 def factor_means(splines: Splines, form: Form, measure: Measure) -> np.ndarray:
@@ -138,21 +137,23 @@ def _at_nodes(form: Form, factors: Terms, measure: Measure) -> Array:
 def _uniform_product(form: Form, first: Terms, second: Terms, measure: Measure) -> Array:
     """E[first · second] for numeric factors of one uniform input.
 
-    Where both are non-zero that is a polynomial, which degree + 1 Gauss–Legendre nodes integrate exactly.
+    Where both are non-zero that is a polynomial, which a few Gauss–Legendre nodes integrate exactly.
     """
     low, high = start, end = measure.low[first.input], measure.high[first.input]
     for factor in (first, second):
-        hinged = ~(is_edge(factor) & (form.degree == 1))
+        hinged = ~is_line(factor, form)
         start = jnp.where(hinged & (factor.sign > 0), jnp.maximum(start, factor.knot), start)
         end = jnp.where(hinged & (factor.sign < 0), jnp.minimum(end, factor.knot), end)
     half = jnp.maximum(0, end - start) / 2
 
-    def line(factor: Terms, x: Array) -> Array:
+    def value(factor: Terms, x: Array) -> Array:
         reach = (factor.sign > 0) - factor.knot
-        return jnp.where(factor.sign != 0, (x - factor.knot) / reach, 1)
+        return raised(jnp.where(factor.sign != 0, (x - factor.knot) / reach, 1), factor.sign, form)
 
     total = jnp.zeros(())
-    for node, weight in zip(*np.polynomial.legendre.leggauss(form.degree + 1), strict=True):
+    for node, weight in zip(
+        *np.polynomial.legendre.leggauss(form.degree * (1 + form.squares) + 1), strict=True
+    ):
         x = start + half * (1 + node)
-        total += weight * (line(first, x) * line(second, x)) ** form.degree
+        total += weight * value(first, x) * value(second, x)
     return total * half / (high - low)

@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 import jaxbass
-from jaxbass import InputError
+from jaxbass import InputError, runtime
 from jaxbass.regression.convergence import rhat_and_ess
 
 quick = partial(jaxbass.fit, iterations=2000, chains=2, temperatures=1)
@@ -40,6 +40,11 @@ def surface():
     return quick(X, Y)
 
 
+@pytest.fixture(scope="module")
+def spline():
+    return quick(X, Y, model="bass")
+
+
 def test_default_intervals_hold_on_friedmans_function():
     def friedman(x):
         return 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + x[:, 3:5] @ [10, 5]
@@ -52,6 +57,7 @@ def test_default_intervals_hold_on_friedmans_function():
     observed = friedman(new) + rng.normal(size=1000)
     assert coverage(surface.predict(new, noise=True), observed) == pytest.approx(0.95, abs=0.025)
     report = surface.diagnostics
+    assert report["converged"]
     assert 1 < report["predictions_rhat"] < report["rhat"] < 3
     assert report["ess"] < report["noise_ess"] <= len(surface.noise_sd)
     assert len(report["swap_rates"]) == 2
@@ -59,9 +65,9 @@ def test_default_intervals_hold_on_friedmans_function():
 
 
 def test_mixing_tells_chains_apart():
-    draws = np.random.default_rng(0).normal(size=(4, 100, 2))
+    draws = np.random.default_rng(0).normal(size=(6, 157, 65))  # a default fit's shape, compiled above
     draws[0, :, 1] += 3
-    with jax.enable_x64(True):
+    with runtime.using():
         rhat, ess = rhat_and_ess(draws)
     assert rhat[0] < 1.02 < 1.3 < rhat[1]
     assert ess[0] > 250 > 30 > ess[1]
@@ -126,7 +132,8 @@ def test_three_distinct_values_repeated():
     np.testing.assert_allclose(draws.std(0), 0.3 / np.sqrt(50), rtol=0.3)
 
 
-def test_a_function_that_needs_over_a_hundred_terms():
+def test_a_function_that_needs_over_a_hundred_terms(monkeypatch):
+    monkeypatch.setattr("jaxbass.spline.sampler.FIRST_SLOTS", 128)  # each smaller size would be compiled too
     x = np.linspace(0, 1, 256)
     y = np.interp(x, np.linspace(0, 1, 111), np.arange(111) % 2)
     # The prior is told to expect them: with so few rows a wiggle, noise is otherwise the better story.
@@ -160,10 +167,12 @@ def test_constant_noise_free_and_pure_noise_outputs():
         assert noise.noise_sd.mean() == pytest.approx(NOISE.std(), rel=0.05)
 
 
-def test_outside_the_training_range_the_surface_goes_on_and_grows_less_sure(surface):
-    draws = surface.predict([[0.8, 0.5, 0.5], [1.5, 0.5, 0.5]])
-    assert draws[:, 1].mean() == pytest.approx(4 * 1.1 + 3 * 0.75, abs=0.4)
-    assert draws[:, 1].std() > 2 * draws[:, 0].std()
+def test_outside_the_training_range_a_spline_goes_on_and_any_surface_grows_less_sure(spline, surface):
+    points, expected = [[0.8, 0.5, 0.5], [1.5, 0.5, 0.5]], 4 * 1.1 + 3 * 0.75
+    assert spline.predict(points)[:, 1].mean() == pytest.approx(expected, abs=0.4)
+    for draws in (spline.predict(points), surface.predict(points)):
+        assert draws[:, 1].std() > 2 * draws[:, 0].std()
+        assert coverage(draws[:, 1], expected)
 
 
 def test_weights_are_precisions():
@@ -173,7 +182,7 @@ def test_weights_are_precisions():
         error(weighted, NEW, truth(NEW))
         < 0.04
         < 0.2
-        < error(quick(X, truth(X) + sd * NOISE), NEW, truth(NEW))
+        < error(quick(X, truth(X) + sd * NOISE, noise="normal"), NEW, truth(NEW))
     )
     for each in (0.05, 2.0):
         noise = weighted.predict(NEW, noise=True, weights=each**-2) - weighted.predict(NEW)
@@ -227,28 +236,34 @@ def test_draws_can_be_chosen_and_summarised(surface, monkeypatch):
     every = surface.predict(NEW)
     np.testing.assert_array_equal(surface.predict(NEW, draws=[5, -1, 0]), every[[5, -1, 0]])
     np.testing.assert_array_equal(surface.predict(NEW, draws=2), every[[0, len(every) // 2]])
-    monkeypatch.setattr("jaxbass.regression.surface.VALUES_AT_ONCE", 5000)
+    monkeypatch.setattr("jaxbass.regression.assessment.VALUES_AT_ONCE", 5000)
     table = surface.summary(NEW, level=0.5)
     np.testing.assert_allclose(table["estimate"], every.mean(0))
     inside = (every >= table["lower"].to_numpy() - 1e-12) & (every <= table["upper"].to_numpy() + 1e-12)
     np.testing.assert_allclose(inside.mean(0), 0.5, atol=0.02)
 
 
-def test_the_mean_function_jits_and_differentiates():
-    surface = quick(10 * X + 5, Y)
+@pytest.mark.parametrize("model", ["auto", "bass"])
+def test_the_mean_function_jits_and_differentiates(model):
+    surface = quick(10 * X + 5, Y, model=model)
     mean, new = surface.mean_function(), 10 * NEW + 5
     np.testing.assert_allclose(jax.jit(mean)(new), surface.predict(new).mean(0), atol=1e-4)
     slope = jax.jit(jax.grad(mean))(np.array([13.0, 10, 10]))
-    np.testing.assert_allclose(slope, [0.55, 0.24, 0], atol=0.03)
+    above, below = (surface.predict(step * np.eye(3) + [13, 10, 10]).mean(0) for step in (1e-5, -1e-5))
+    np.testing.assert_allclose(slope, (above - below) / 2e-5, atol=1e-4)
+    if model == "bass":  # a process that allows for this function's kink has a rough mean
+        np.testing.assert_allclose(slope, [0.55, 0.24, 0], atol=0.03)
     with jax.enable_x64(True):
         np.testing.assert_allclose(jax.jit(jax.vmap(mean))(new), surface.predict(new).mean(0), atol=1e-10)
 
 
-def test_export_has_chains_then_draws(surface):
-    posterior = surface.to_arviz(NEW[:4])["posterior"]
+def test_export_has_chains_then_draws():
+    posterior = quick(X, Y, model="bass").to_arviz(NEW[:4])["posterior"]
     assert posterior["mean"].dims == ("chain", "draw", "point")
     # On a GPU a chain rounds differently alone and in a stack.
-    np.testing.assert_allclose(posterior["mean"][0], quick(X, Y, chains=1).predict(NEW[:4]), atol=1e-8)
+    np.testing.assert_allclose(
+        posterior["mean"][0], quick(X, Y, model="bass", chains=1).predict(NEW[:4]), atol=1e-8
+    )
 
 
 def test_sobol_indices_of_ishigamis_function():
@@ -262,16 +277,20 @@ def test_sobol_indices_of_ishigamis_function():
     assert np.all((table["total_lower"] < table["total"]) & (table["total"] < table["total_upper"]))
 
 
-def test_sobol_indices_agree_with_monte_carlo_on_the_fitted_surface(surface):
+@pytest.mark.parametrize(("model", "error"), [("bass", 1e-6), ("gp", 2e-3)])
+def test_sobol_indices_agree_with_monte_carlo_on_the_fitted_surface(model, error):
+    surface = quick(X, Y, model=model)
     spread = [stats.uniform(0.2, 0.7), stats.norm(0.5, 0.15), stats.uniform(0, 1)]
     options = {"bounds": {"x1": (0.2, 0.9), "x3": (0, 1)}, "prior": {"x2": spread[1]}, "draws": [3]}
     drawn = stats.sobol_indices(func=lambda x: surface.predict(x.T, draws=[3]), n=2**14, dists=spread)
     table = surface.sobol(each_draw=True, **options).loc[0]
     np.testing.assert_allclose(table["first"], drawn.first_order, atol=0.005)
     np.testing.assert_allclose(table["total"], drawn.total_order, atol=0.005)
-    assert table["first"].sum() + surface.interactions(**options)["share"].sum() == pytest.approx(1)
+    assert table["first"].sum() + surface.interactions(**options)["share"].sum() == pytest.approx(
+        1, abs=error
+    )
     grouped = surface.sobol(groups={"both": ["x1", "x2"]}, **options)
-    assert grouped.loc["both", "first"] == pytest.approx(1 - table.loc["x3", "total"])
+    assert grouped.loc["both", "first"] == pytest.approx(1 - table.loc["x3", "total"], abs=error)
 
 
 def curves(x):

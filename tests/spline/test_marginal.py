@@ -12,6 +12,7 @@ from jaxbass.spline.prior import make_prior
 from jaxbass.spline.sampler import new_chain
 
 quick = settings(max_examples=15, deadline=None, derandomize=True)
+init = jax.jit(kernel.init, static_argnums=2)
 step = jax.jit(kernel.step, static_argnums=4)
 columns_of = jax.jit(gram.candidate_columns, static_argnums=(2, 5))
 
@@ -86,11 +87,12 @@ def test_updated_likelihood_is_that_of_the_whole_table_collapsed_or_not(seed, co
     y = np.column_stack([np.sin(5 * x[:, 0]), x[:, 1] * x[:, 2]]) + 0.1 * rng.normal(size=(60, 2))
     weights = rng.uniform(0.2, 3, 60)
     data = collapse(x, y, weights) if collapsed else Data(x.T, y.T, weights, np.ones(60), np.zeros((2, 2)))
+    data = padded(data, 64)  # one compilation for both
     assert np.count_nonzero(data.count) == (14 if collapsed else 60)
     prior = make_prior([0, 0, 0], 60, noise_dof=4, noise_scale=0.3)
     with runtime.using():
         position = jax.tree.map(lambda leaf: leaf[0], new_chain(data, prior, None).position)
-        state = kernel.init(position, jax.device_put(data), Form())
+        state = init(position, data, Form())
         for block in range(6):
             state, info = step(jax.random.key(seed + block), state, data, prior, Form(), 1.0)
         (terms, active, log_g, _), info = jax.device_get((state.position, info))

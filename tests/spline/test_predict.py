@@ -18,12 +18,12 @@ from jaxbass.spline.predict import Average, Splines
 LOADINGS = np.array([[1.0, 0.5, 0.0], [-2.0, 0.3, 1.0]])
 
 
-def random_part(rng, draws, slots):
+def random_part(rng, draws, slots, powers=(1,)):
     active = np.arange(slots) < rng.integers(0, slots + 1, (draws, 1))
     active[0] = True
     used = rng.permuted(np.arange(3) < rng.integers(1, 4, (draws, slots, 1)), axis=-1) & active[..., None]
     inputs = rng.random((draws, slots, 4)).argsort(-1)[..., :3] * used
-    sign = rng.choice([-1, 1], used.shape) * used
+    sign = rng.choice([-1, 1], used.shape) * rng.choice(powers, used.shape) * used
     knot = np.where(rng.random(used.shape) < 0.3, sign < 0, rng.uniform(0.1, 0.9, used.shape))
     terms = Terms(inputs, sign, knot, rng.integers(1, 7, used.shape) * (inputs == 3))
     coefficients = rng.normal(size=(draws, slots, 1)) * active[..., None]
@@ -41,8 +41,9 @@ def plain(parts, draw, x, degree):
                 if subset:
                     term = term * ((subset >> x[:, v].astype(int)) & 1)
                 elif sign:
-                    line = sign * (x[:, v] - knot) / (1 - knot if sign > 0 else knot)
-                    term = term * (line if degree == 1 and knot in (0, 1) else np.maximum(0, line) ** degree)
+                    line = np.sign(sign) * (x[:, v] - knot) / (1 - knot if sign > 0 else knot)
+                    power = degree * abs(sign)
+                    term = term * (line if power == 1 and knot in (0, 1) else np.maximum(0, line) ** power)
             latent[:, i] += term
     return latent @ LOADINGS
 
@@ -110,13 +111,13 @@ def exact_rule(parts, chosen, low, high, degree):
     return (edges[:-1, None] + widths * (nodes + 1) / 2).ravel(), (widths * weights).ravel()
 
 
-@pytest.mark.parametrize("degree", [1, 3])
+@pytest.mark.parametrize(("degree", "powers"), [(1, (1, 2)), (3, (1,))])
 @settings(max_examples=8, derandomize=True, deadline=None, database=None)
 @given(seed=st.integers(0, 10**6), bounds=st.sampled_from([(0.0, 1.0), (0.3, 0.6), (-1.0, 1.0)]))
-def test_variances_and_main_effects_are_exact(degree, seed, bounds):
-    rng, form = np.random.default_rng(seed), Form(degree, True)
-    parts = [random_part(rng, 1, 7), random_part(rng, 1, 5)]
-    rules = [exact_rule(parts, 0, *bounds, degree), exact_rule(parts, 1, 0, 1, degree)]
+def test_variances_and_main_effects_are_exact(degree, powers, seed, bounds):
+    rng, form = np.random.default_rng(seed), Form(degree, True, 2 in powers)
+    parts, highest = [random_part(rng, 1, 7, powers), random_part(rng, 1, 5, powers)], degree * max(powers)
+    rules = [exact_rule(parts, 0, *bounds, highest), exact_rule(parts, 1, 0, 1, highest)]
     rules += [(rng.random(3), np.array([0.2, 0.3, 0.5])), (np.arange(3.0), np.array([0.6, 0.1, 0.3]))]
     nodes, weights = zip(*rules, strict=True)
     discrete = (np.vstack([np.zeros((2, 3)), *part[2:]]) for part in (nodes, weights))
@@ -130,9 +131,9 @@ def test_variances_and_main_effects_are_exact(degree, seed, bounds):
 
     with runtime.using():
         apart, summed = (sobol.variances(splines, form, measure, LOADINGS, each_set, s)[0] for s in (0, 1))
-        effect = sobol.main_effect(splines, sobol.factor_means(splines, form, measure), 0)
+        effect = sobol.given(splines, sobol.factor_means(splines, form, measure), np.arange(4) == 0)
         curve = predict.predict(effect, grid[:, 0, 0, 0], form, np.zeros(3), LOADINGS)[0]
     np.testing.assert_allclose(apart, list(expected.values()), atol=1e-9)
     np.testing.assert_allclose(summed[:, 0], apart.sum(1), atol=1e-9)
     given_first = np.einsum("abcdo,b,c,d->ao", values, *(w / w.sum() for w in weights[1:]))
-    np.testing.assert_allclose(curve, given_first - np.average(given_first, 0, weights[0]), atol=1e-9)
+    np.testing.assert_allclose(curve, given_first, atol=1e-9)

@@ -23,9 +23,9 @@ def tiny_inputs(rng, rows):
     return np.column_stack([rng.random(rows), np.arange(rows) % 3])
 
 
-def draws_of(data, prior, temperatures=(1.0,), blocks=8000):
+def draws_of(data, prior, temperatures=(1.0,), form=FORM, blocks=8000):
     chains = [new_chain(data, prior, runtime.key_data(1, i), temperatures) for i in range(2)]
-    return join([run.draws for run in sample(chains, FORM, Schedule.of(blocks * 32, blocks // 2, 3200))])
+    return join([run.draws for run in sample(chains, form, Schedule.of(blocks * 32, blocks // 2, 3200))])
 
 
 def assert_mean_is(values, expected):
@@ -40,20 +40,21 @@ def assert_mean_is(values, expected):
     )
 
 
-def every_term(x, edge, orders, knots=40):
+def every_term(x, edge, orders, powers, knots=40):
     """Columns, prior masses and orders of all terms on (numeric, three levels), knots on a fine grid."""
     grid = (np.arange(knots) + 0.5) / knots
     hinges = [(np.maximum(0, s * (x[:, 0] - t)), (1 - edge) / knots / 2) for s in (1, -1) for t in grid]
     hinges += [(x[:, 0], edge / 2), (1 - x[:, 0], edge / 2)]
+    hinges = [(column**power, mass / len(powers)) for column, mass in hinges for power in powers]
     subsets = [(np.isin(x[:, 1], s) * 1.0, 1 / 6) for s in ([0], [1], [2], [0, 1], [0, 2], [1, 2])]
     terms = [(column, mass * orders[0] / 2, 1) for column, mass in hinges + subsets]
     terms += [(a * b, p * q * orders[1], 2) for (a, p), (b, q) in product(hinges, subsets)]
     return map(np.array, zip(*terms, strict=True))
 
 
-def enumerated(x, y, weights, prior, orders):
+def enumerated(x, y, weights, prior, orders, powers):
     """Posterior means of (terms = 0, 1, 2; interactions; log g; fit at row 0; noise), for at most 2 terms."""
-    columns, mass, order = every_term(x, prior.edge, orders, knots=24)
+    columns, mass, order = every_term(x, prior.edge, orders, powers, knots=24 // len(powers))
     keep = ((columns != 0).sum(1) >= prior.min_support) & (columns.std(1) > 0)
     columns, mass, order = columns[keep], mass[keep], order[keep]
     n, outputs = y.shape
@@ -87,8 +88,11 @@ def enumerated(x, y, weights, prior, orders):
     return np.concatenate(values, axis=1) @ np.exp(log - logsumexp(log))
 
 
-@pytest.mark.parametrize(("outputs", "temperatures"), [(1, [1.0]), (2, [1.0]), (1, [1.0, 0.5, 0.1])])
-def test_matches_the_enumerated_posterior(outputs, temperatures):
+@pytest.mark.parametrize(
+    ("outputs", "temperatures", "powers"), [(1, [1.0], [1]), (2, [1.0], [1, 2]), (1, [1.0, 0.5, 0.1], [1])]
+)
+def test_matches_the_enumerated_posterior(outputs, temperatures, powers):
+    form = FORM._replace(squares=2 in powers)
     rng = np.random.default_rng(outputs)
     x = np.repeat(tiny_inputs(rng, 15), 2, axis=0)
     signal = 2.2 * np.maximum(0, x[:, 0] - 0.3) + 0.5 * (x[:, 1] == 1)
@@ -96,15 +100,15 @@ def test_matches_the_enumerated_posterior(outputs, temperatures):
     weights, orders = rng.uniform(0.5, 2, 30), (0.6, 0.4)
     options = {"edge": 0.3, "max_terms": 2, "g_shape": 1.5, "noise_dof": 3, "noise_scale": 0.5}
     prior = make_prior(LEVELS, 30, orders=orders, min_support=1, **options)
-    draws = draws_of(collapse(x, y, weights), prior, temperatures)
+    draws = draws_of(collapse(x, y, weights), prior, temperatures, form)
 
     with runtime.using():
-        at_first_row = np.asarray(basis(draws.terms, jax.numpy.asarray(x[:1].T), FORM))[..., 0]
+        at_first_row = np.asarray(basis(draws.terms, jax.numpy.asarray(x[:1].T), form))[..., 0]
     fit = draws.intercept[:, -1] + np.sum(at_first_row * draws.coefficients[..., -1], 1)
     interactions = np.all(draws.terms.sign != 0, -1).sum(1)
     counts = draws.active.sum(1)[:, None] == np.arange(3)
     observed = np.column_stack([counts, interactions, draws.log_g, fit, draws.noise[:, -1, 0]])
-    assert_mean_is(observed, enumerated(x, y, weights, prior, orders))
+    assert_mean_is(observed, enumerated(x, y, weights, prior, orders, powers))
 
 
 def test_without_the_likelihood_it_returns_the_prior():
@@ -150,7 +154,7 @@ def test_draws_do_not_depend_on_slots_chunks_or_batching(monkeypatch):
     rng = np.random.default_rng(2)
     x = np.repeat(tiny_inputs(rng, 15), 2, axis=0)
     y = np.sin(9 * x[:, :1]) + x[:, 1:] + 0.02 * rng.normal(size=(30, 1))
-    data, prior, schedule = collapse(x, y), make_prior(LEVELS, 30), Schedule.of(3200, 10)
+    data, prior, schedule = collapse(x, y), make_prior(LEVELS, 30, max_terms=8), Schedule.of(3200, 10)
 
     def run():
         runs = sample([new_chain(data, prior, runtime.key_data(0, i)) for i in range(2)], FORM, schedule)
