@@ -80,7 +80,16 @@ class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The posterior mean, and with `return_std` its posterior SD, which leaves out the noise."""
+        """The posterior mean, as [row] or [row, output].
+
+        Args:
+            X: [row, input], as in training.
+            return_std: also return the mean's posterior SD, which leaves out the noise.
+
+        >>> x = np.linspace(0, 1, 30)
+        >>> BASSRegressor(model="gp").fit(x[:, None], x**2).predict([[0.5]]).round(2)
+        array([0.25])
+        """
         check_is_fitted(self)
         cells = validate_data(self, X, reset=False, **self._cell_checks(X))
         if isinstance(X, pd.DataFrame):  # as an array, True beside numbers would become 1.0, another level

@@ -21,11 +21,16 @@ MOST_BARS = 20
 
 @styled()
 def plot_traces(surface: "Surface", output: str | None = None) -> Figure:
-    """Each chain's number of terms and noise SD, after warm-up.
+    """A figure of each chain's number of spline terms and noise SD, after warm-up.
+
+    Args:
+        surface: from `jaxbass.fit`.
+        output: whose noise to show; by default the root mean square of all.
 
     >>> import jaxbass
-    >>> x = np.linspace(0, 1, 50)
-    >>> len(plot_traces(jaxbass.fit(x, np.sin(5 * x))).axes)
+    >>> x = np.linspace(0, 1, 30)
+    >>> surface = jaxbass.fit(x, x**2, model="gp")
+    >>> len(plot_traces(surface).axes)
     2
     """
     sampling, shown = surface.fitted, _shown(surface, output)
@@ -43,7 +48,21 @@ def plot_traces(surface: "Surface", output: str | None = None) -> Figure:
 def plot_fit(
     surface: "Surface", X: Any = None, y: Any = None, output: str | None = None, level: float = 0.95
 ) -> Figure:
-    """Predictions with intervals for a new observation, against y. By default on the training rows."""
+    """A figure of predictions, with intervals for a new observation, against the observed values.
+
+    Args:
+        surface: from `jaxbass.fit`.
+        X: [row, input]; by default the training rows.
+        y: the outputs observed at X.
+        output: the one to show; by default all.
+        level: the probability of each interval.
+
+    >>> import jaxbass
+    >>> x = np.linspace(0, 1, 30)
+    >>> surface = jaxbass.fit(x, x**2, model="gp")
+    >>> plot_fit(surface).axes[0].get_xlabel()
+    'observed'
+    """
     rows = _checked(surface, X, y, output, level)
     figure, (axes,) = panels(1)
     axes.vlines(
@@ -61,7 +80,14 @@ def plot_fit(
 
 @styled()
 def plot_residuals(surface: "Surface", X: Any = None, y: Any = None, output: str | None = None) -> Figure:
-    """Residuals against predictions, and their histogram. By default on the training rows."""
+    """A figure of residuals against predictions, and their histogram. The arguments are `plot_fit`'s.
+
+    >>> import jaxbass
+    >>> x = np.linspace(0, 1, 30)
+    >>> surface = jaxbass.fit(x, x**2, model="gp")
+    >>> len(plot_residuals(surface).axes)
+    2
+    """
     rows = _checked(surface, X, y, output, 0.95)
     residuals = rows["y"] - rows["estimate"]
     figure, (scatter, histogram) = panels(2, width=3.6, height=2.6)
@@ -75,7 +101,18 @@ def plot_residuals(surface: "Surface", X: Any = None, y: Any = None, output: str
 
 @styled()
 def plot_sobol(indices: pd.DataFrame, title: str | None = None) -> Figure:
-    """The table that `sobol` or `interactions` returns: its largest rows, or by output a map of them all."""
+    """A figure of the largest Sobol indices or, if they are by output, a heat map of them all.
+
+    Args:
+        indices: the table that `sobol` or `interactions` returns.
+        title: of the figure.
+
+    >>> import jaxbass
+    >>> x = np.linspace(0, 1, 30)
+    >>> surface = jaxbass.fit(x, x**2, model="gp")
+    >>> plot_sobol(surface.sobol(draws=4)).axes[0].get_xlabel()
+    'Sobol index'
+    """
     kinds = [kind for kind in ("first", "total", "share") if kind in indices]
     if "output" in indices.index.names:
         figure, grid = panels(len(kinds), width=4.2, height=3.6)
@@ -97,7 +134,19 @@ def plot_sobol(indices: pd.DataFrame, title: str | None = None) -> Figure:
 
 @styled()
 def plot_main_effects(effects: pd.DataFrame, output: str | None = None, title: str | None = None) -> Figure:
-    """The table that `main_effects` returns, a panel an input, for one output: by default the first."""
+    """A figure of main effects and their intervals, with a panel for each input.
+
+    Args:
+        effects: the table that `main_effects` returns.
+        output: the one to show; by default the first.
+        title: of the figure.
+
+    >>> import jaxbass
+    >>> x = np.linspace(0, 1, 30)
+    >>> surface = jaxbass.fit(x, x**2, model="gp")
+    >>> plot_main_effects(surface.main_effects(draws=4)).axes[0].get_xlabel()
+    'x1'
+    """
     outputs = list(effects["output"].unique())
     output = outputs[0] if output is None else match_name(output, outputs, "output")
     curves = effects[effects["output"] == output].groupby("input", sort=False)
