@@ -63,6 +63,10 @@ class BASSRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             weights: each row's precision, as for `jaxbass.fit`.
             sample_weight: how many times each row was observed, as elsewhere in scikit-learn. What is left
                 after rounding to a whole number of 1 or more acts as a precision.
+
+        >>> x = np.linspace(0, 1, 30)
+        >>> BASSRegressor(model="gp").fit(x[:, None], x**2, sample_weight=np.full(30, 2)).n_features_in_
+        1
         """
         checks = {"multi_output": True, "y_numeric": True, "ensure_min_samples": 2}
         cells, y = validate_data(self, X, y, **checks, **self._cell_checks(X))

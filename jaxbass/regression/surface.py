@@ -56,17 +56,35 @@ class Surface(Saveable):
 
     @property
     def form(self) -> Form:
-        """How the spline's terms in `parts` are evaluated."""
+        """How the spline's terms in `parts` are evaluated.
+
+        >>> import jaxbass
+        >>> x = np.linspace(0, 1, 30)
+        >>> jaxbass.fit(x, x**2, model="gp").form
+        Form(degree=1, categorical=False, squares=True)
+        """
         return Form(self.degree, bool(self.inputs.levels), self.squares)
 
     @property
     def fitted(self) -> Sampling:
-        """The training data, the options and the ends of the chains."""
+        """The training data, the options and the ends of the chains.
+
+        >>> import jaxbass
+        >>> x = np.linspace(0, 1, 30)
+        >>> jaxbass.fit(x, x**2, model="gp").fitted.observations.y.shape
+        (30, 1)
+        """
         return self._ensemble.fitted
 
     @property
     def term_counts(self) -> np.ndarray:
-        """[draw]: the spline's number of terms, over all components, whatever its share of the draws."""
+        """[draw]: the spline's number of terms, over all components, whatever its share of the draws.
+
+        >>> import jaxbass
+        >>> x = np.linspace(0, 1, 30)
+        >>> jaxbass.fit(x, x**2, model="gp").term_counts.shape
+        (942,)
+        """
         return np.sum([part.active.sum(1) for part in self.parts], axis=0)
 
     @property
@@ -75,6 +93,11 @@ class Surface(Saveable):
 
         Where the noise varies, this is its root mean square over the training rows. For Student-t noise it is
         the scale, which describes the ordinary rows.
+
+        >>> import jaxbass
+        >>> x = np.linspace(0, 1, 30)
+        >>> jaxbass.fit(x, x**2, model="gp").noise_sd.shape
+        (942,)
         """
         return self._shaped(Noise.of(self._ensemble, self.outputs, slice(None), True, True).sd())
 
