@@ -25,15 +25,15 @@ def _study() -> "jaxbass.Study":
     return jaxbass.Study(table, conditions=["feed", *UNKNOWN])
 
 
-def _surface(seed: int) -> tuple["jaxbass.Surface", np.ndarray]:
+def _surface(seed: int, **options: Any) -> tuple["jaxbass.Surface", np.ndarray]:
     rng = np.random.default_rng(0)
     x = rng.random((200, 3))
     y = abs(x[:, 0] - 0.5) + x[:, 1] * x[:, 2] + 0.05 * rng.normal(size=len(x))
-    return jaxbass.fit(x, y, seed=seed, chains=3, iterations=2000), x[:20]
+    return jaxbass.fit(x, y, seed=seed, chains=3, iterations=2000, **options), x[:20]
 
 
-def fitted(seed: int) -> np.ndarray:
-    surface, points = _surface(seed)
+def fitted(seed: int, **options: Any) -> np.ndarray:
+    surface, points = _surface(seed, **options)
     draws = surface.predict(points)
     return np.concatenate([draws.mean(0), draws.std(0), [surface.noise_sd.mean()]])
 

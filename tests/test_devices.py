@@ -16,7 +16,7 @@ DEVICES = 4
 SEEDS_SPREAD, SEEDS_ALONE = 4, 16  # one device then differs from itself by the limit about once in 100 times
 # The linear forward model saves compiling the spline sampler a third time.
 CASES = {
-    "fit": agreement.fitted,
+    "fit": partial(agreement.fitted, degree=1, noise="normal"),  # only the spline is spread over devices
     "joint": partial(agreement.evaluated, "joint", forward="linear"),
     "particle": partial(agreement.evaluated, "particle", steps=120, iterations=640),
 }
@@ -41,7 +41,6 @@ def on_virtual_devices():
 @pytest.fixture(scope="module")
 def virtual():
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(DEVICES), "JAX_PLATFORMS": "cpu"}
-    environment["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # compiling is most of the cost
     command = [sys.executable, "-W", "error", __file__]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr

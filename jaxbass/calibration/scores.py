@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxbass.basics.intervals import crps
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.study.conditions.scales import estimate_and_interval, from_scale, to_scale
 from jaxbass.study.study import Study
@@ -21,13 +22,6 @@ CATEGORICAL_SCORES = ["correct", "log_loss"]
 _SCORES = [*NUMERIC_SCORES, *CATEGORICAL_SCORES]
 # The columns that `score_run` gives. `log_offset` is NaN unless the condition is scored on a log scale.
 DETAILS = ["truth", *_SCORES, "learned", *(f"{BASELINE}_{name}" for name in _SCORES), "log_offset"]
-
-
-def crps(draws: np.ndarray, truth: float) -> float:
-    """The continuous ranked probability score, E|X − truth| − E|X − X'| / 2."""
-    errors = np.sort(np.asarray(draws, dtype=float) - truth)
-    ranks = 2 * np.arange(len(errors)) - len(errors) + 1
-    return float(np.mean(np.abs(errors)) - np.sum(ranks * errors) / len(errors) ** 2)
 
 
 def interval_score(lower: float, upper: float, truth: float, level: float) -> float:

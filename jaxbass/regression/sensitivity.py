@@ -13,7 +13,7 @@ import pandas as pd
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.intervals import summarised
 from jaxbass.basics.names import listing, match_name
-from jaxbass.beliefs import RANKS, Beliefs, level_chances, stated_quantiles
+from jaxbass.beliefs import RANKS, Beliefs, level_chances, unit_quantiles
 from jaxbass.encoding import InputSpace
 from jaxbass.regression.mixture.ensemble import Ensemble
 from jaxbass.regression.mixture.integration import Conditionals
@@ -43,17 +43,16 @@ def measure_of(inputs: InputSpace, bounds: Any, prior: Any) -> sobol.Measure:
     size = QUANTILES if set(beliefs.prior) - set(inputs.levels) else inputs.level_counts.max()
     measure = sobol.Measure(np.zeros(count), np.ones(count), np.zeros((count, size)), np.zeros((count, size)))
     for i, name in enumerate(inputs.names):
-        low, span = inputs.low[i], inputs.high[i] - inputs.low[i] or 1
         if levels := inputs.levels.get(name):
             chances = level_chances(name, beliefs.prior.get(name, {}), levels)
             measure.nodes[i, : len(levels)] = range(len(levels))
             measure.weights[i, : len(levels)] = chances / chances.sum()
         elif name in beliefs.prior:
-            values = np.interp((np.arange(size) + 0.5) / size, RANKS, stated_quantiles(name, beliefs))
-            measure.nodes[i], measure.weights[i] = (values - low) / span, 1 / size
+            values = np.interp((np.arange(size) + 0.5) / size, RANKS, unit_quantiles(name, beliefs, inputs))
+            measure.nodes[i], measure.weights[i] = values, 1 / size
             measure.low[i], measure.high[i] = measure.nodes[i, [0, -1]]
         elif name in beliefs.bounds:
-            measure.low[i], measure.high[i] = (np.array(beliefs.bounds[name]) - low) / span
+            measure.low[i], measure.high[i] = unit_quantiles(name, beliefs, inputs)[[0, -1]]
     return measure
 
 

@@ -286,3 +286,14 @@ def test_what_is_stated_well_outside_the_study_is_a_warning_that_leads_the_answe
     assert any("given for widen reaches outside" in warning for warning in posterior.warnings) == warned
     assert repr(posterior).startswith("WARNING") == warned
     assert ("resembles the study" in repr(posterior)) != warned
+
+
+def test_the_surface_follows_a_log_scale(table):
+    doses = table.assign(shift=10 ** ((table["shift"] - 15) / 2))
+    surface = jaxbass.train(
+        jaxbass.Study(doses, conditions=CONDITIONS, features=FEATURES, log=["shift"])
+    ).surface
+    expected = surface.predict(TRUTH).mean(0)[0]
+    np.testing.assert_allclose(surface.mean_function()([0, 13.0, 0.7, 0.5]), expected, atol=1e-3)
+    whole = surface.sobol(bounds={"shift": (doses["shift"].min(), doses["shift"].max())}, draws=4)
+    np.testing.assert_allclose(whole["total"], surface.sobol(draws=4)["total"], atol=1e-3)

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from jaxbass.calibration.scores import crps, interval_score, score_categorical
+from jaxbass.basics.intervals import crps
+from jaxbass.calibration.scores import interval_score, score_categorical
 
 numbers = st.floats(-1e3, 1e3)
 

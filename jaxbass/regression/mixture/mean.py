@@ -17,12 +17,18 @@ from jaxbass.gp.paths import Expansion
 from jaxbass.regression.mixture.ensemble import Ensemble
 from jaxbass.regression.output_map import OutputMap
 from jaxbass.spline.predict import Average
+from jaxbass.study.conditions.scales import to_scale
 
 
 def mean_function(ensemble: Ensemble, inputs: InputSpace, outputs: OutputMap) -> Callable[[Any], Any]:
     """See `Surface.mean_function`."""
-    span = np.where((inputs.high > inputs.low) & (inputs.level_counts == 0), inputs.high - inputs.low, 1)
-    constants = Average.of(ensemble.splines), inputs.low, span, outputs.centre, outputs.loadings
+    offsets = [inputs.log.get(name) for name in inputs.names]
+    ends = zip(inputs.low, inputs.high, strict=True)
+    low, high = np.array(
+        [to_scale(np.array(pair), offset) for pair, offset in zip(ends, offsets, strict=True)]
+    ).T
+    span = np.where((high > low) & (inputs.level_counts == 0), high - low, 1)
+    constants = Average.of(ensemble.splines), low, span, outputs.centre, outputs.loadings
     shares = ensemble.from_process.mean(0).tolist()
     processes = {i: _in_float64(partial(_expanded, ensemble.paths(i).mean())) for i in ensemble.with_process}
 
@@ -30,6 +36,9 @@ def mean_function(ensemble: Ensemble, inputs: InputSpace, outputs: OutputMap) ->
         x = jnp.asarray(x, float)
         if x.shape[-1:] != span.shape:
             raise InputError(f"x needs a last axis of {counted(len(span), 'input')}, not shape {x.shape}.")
+        for i, offset in enumerate(offsets):
+            if offset is not None:
+                x = x.at[..., i].set(jnp.log10(x[..., i] + offset))
         # Fresh copies: JAX remembers an array's float32 form, and would hand it to float64 code later.
         average, low, width, centre, loadings = jax.tree.map(np.copy, constants)
         unit = ((x - low) / width).reshape(-1, len(span))

@@ -61,8 +61,7 @@ class SmoothBasis(NamedTuple):
 
     @classmethod
     def of(cls, runs: Runs, tuned: Tuned) -> "SmoothBasis":
-        none = np.zeros(len(runs.levels))
-        kernel = Kernel(runs.levels > 0, np.zeros(()), none, np.ones(()), np.exp(tuned.process.roughness))
+        kernel = Kernel(runs.levels > 0, np.zeros(()), None, np.ones(()), np.exp(tuned.process.roughness))
         candidates = thinned(runs.x, c.MOST_TUNING_RUNS)
         cross = correlations(kernel, runs.x, candidates)
         among = thinned(cross, c.MOST_TUNING_RUNS)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbass.gp.kernel import Kernel
+from jaxbass.gp.kernel import Kernel, covariance
 from jaxbass.runtime import pad
 from jaxbass.spline.basis import Terms, basis, form_of
 from jaxbass.storage.records import saved_as
@@ -39,7 +39,11 @@ class Stack(NamedTuple):
         return self._replace(coefficients=pad(self.coefficients, outputs, -1), covariance=covariance)
 
     def predict(self, x: Array) -> tuple[Array, Array]:
-        bumps, form, centres = self.bumps(x.T), form_of(self.terms), len(self.centres)
+        bumps, form, centres = (
+            covariance(self.kernel, self.centres, x),
+            form_of(self.terms),
+            len(self.centres),
+        )
         # The first terms are computed again: XLA fuses `basis` well only where its result has one reader.
         linear = basis(self.terms.take(slice(len(self.noise_trend))), x.T, form)
         mean = self.coefficients[:centres].T @ bumps + self.coefficients[centres:].T @ basis(
@@ -51,10 +55,3 @@ class Stack(NamedTuple):
         variance = jnp.minimum(variance, self.most_variance)
         # Beyond the study's range, the noise stays as it is at the edge.
         return mean.T, jnp.exp(self.noise_trend @ jnp.clip(linear, 0, 1)) + variance
-
-    def bumps(self, x: Array) -> Array:
-        k, d = self.kernel, jnp.zeros((), x.dtype)
-        for i in range(len(x)):
-            q = (self.centres[:, i, None] - x[i]) ** 2
-            d += k.roughness[i] * jnp.where(k.categorical[i], jnp.minimum(q, 1), q)
-        return jnp.exp(-0.5 * d)
