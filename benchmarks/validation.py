@@ -15,7 +15,7 @@ import pandas as pd
 import jaxbass
 from experiments.pool import run_in_workers
 from experiments.public_studies import PUBLIC_STUDIES
-from jaxbass.calibration.emulator import calibrate_many
+from jaxbass.calibration.inference import calibrate_many
 
 NUMERIC = [f"x{i}" for i in range(1, 10)]
 STRONG = ["x1", "x2", "x4"]

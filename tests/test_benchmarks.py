@@ -1,4 +1,5 @@
 from importlib import import_module
+from pkgutil import iter_modules
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 from scipy.signal import lfilter
 
+import benchmarks
 from benchmarks import agreement, floors, sections
 from benchmarks.__main__ import main
 from benchmarks.particles import effective_draws
@@ -95,6 +97,11 @@ def test_sections_exist_and_are_chosen_by_name_or_group():
     result = CliRunner().invoke(main, ["--only", "fit,nothing"])
     assert result.exit_code == 2
     assert "nothing" in result.output
+
+
+@pytest.mark.parametrize("name", [module.name for module in iter_modules(benchmarks.__path__)])
+def test_each_benchmark_finds_what_it_imports_from_the_package(name):
+    assert import_module(f"benchmarks.{name}").__doc__
 
 
 def test_a_process_that_fails_is_not_timed():

@@ -33,7 +33,7 @@ def test_kept_and_dropped_components_make_up_the_covariance(rows, columns, scale
     np.testing.assert_allclose(outputs.centre + scores @ outputs.loadings, y, atol=1e-9)
     # A fit that explains nothing leaves all of the covariance, whichever way the components are split.
     first = replace(outputs, loadings=outputs.loadings[:2])
-    first = first.with_errors(y, scores[:, :2], 0 * scores[:, :2], weights, shared=False)
+    first = first.with_errors(y, scores[:, :2], scores[:, :2], weights, shared=False)
     root = first.correlation @ first.loadings + first.dropped
     covariance = np.cov(y.T, aweights=weights, ddof=0) * rows / (rows - 1)
     np.testing.assert_allclose(root.T @ root, covariance, atol=1e-9)

@@ -48,6 +48,8 @@ def condition(kernel: Kernel, rows: Rows, most: int) -> Posterior:
     first = np.sort(np.unique(rows.x[: 16 * most], axis=0, return_index=True)[1])[:most]
     size = padded_size(min(most, len(rows.y)))
     centres = _factorised(kernel, pad(rows.x[first], size), np.arange(size) < len(first))
+    # Each factorisation must end before `in_threads` limits BLAS's threads, or its rounding would vary.
+    jax.block_until_ready(centres)
 
     def summed(tiles: list[Rows]) -> Any:
         total = _products(centres, tiles[0])
@@ -57,7 +59,7 @@ def condition(kernel: Kernel, rows: Rows, most: int) -> Posterior:
 
     tiles = _tiles(rows, len(rows.y))
     groups = runtime.in_threads(summed, [tiles[i::GROUPS] for i in range(min(GROUPS, len(tiles)))])
-    return Posterior(centres, *_solved(sum(groups[1:], groups[0])))
+    return Posterior(centres, *jax.block_until_ready(_solved(sum(groups[1:], groups[0]))))
 
 
 def leave_one_out(posterior: Posterior, rows: Rows, count: int) -> tuple[np.ndarray, np.ndarray]:
