@@ -78,3 +78,9 @@ def lone(run: np.ndarray) -> Ragged:
 
 def thinned(rows: np.ndarray, most: int) -> np.ndarray:
     return lone(rows).thinned(most).values
+
+
+def some_of(count: int, most: int) -> np.ndarray:
+    """Up to `most` of `count` places, in order. They are drawn at random, by a fixed seed, since a designed
+    study repeats its levels at regular steps, and evenly spaced runs could all share one."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])

@@ -261,6 +261,8 @@ def test_bad_calibration_options_are_named(joint, sample, options, message):
         ({"size": "area"}, "no feature 'area'"),
         ({"method": "particle", "size": "size"}, "option of method joint"),
         ({"forward": lambda runs: 3}, "NamedTuple"),
+        ({"forward": lambda runs: []}, "NamedTuple"),
+        ({"forward": lambda runs: [fit_plane(runs), fit_plane(runs)._replace(dof=0)]}, "dof above 0"),
         ({"forward": lambda runs: fit_plane(runs)._replace(covariance=np.eye(2))}, "shapes"),
     ],
 )

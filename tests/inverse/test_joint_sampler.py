@@ -61,6 +61,7 @@ def seen(values):
         np.zeros((40, 1, 3)),
         False,
         0,
+        40,
     )
 
 

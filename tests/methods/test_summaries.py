@@ -151,3 +151,13 @@ def test_a_response_that_something_unrecorded_scales_is_straightened():
     x, new = rng.random((2, 80))
     summariser, _ = summarised(list(spectra(x)[:, None]), x)
     assert best_correlation(summariser, spectra(new)[:, None], new) > 0.99
+
+
+def test_sieving_adds_noise_even_to_a_sample_as_large_as_the_runs():
+    def make(rng, x, count):
+        values = particles(rng, x, count)
+        return values + np.outer(values[:, 2], [rng.normal(), 0, 0])  # each run has its own slope on size
+
+    summariser, whole = fitted(make, [200] * 30, size=2), make(np.random.default_rng(1), 0.5, 2000)
+    plain, sieved = (summariser.observe(sample[:200], []) for sample in (whole, whole[whole[:, 2] > 0.5]))
+    assert np.trace(sieved.covariance) > 1 + 3 * np.trace(plain.covariance)

@@ -1,4 +1,4 @@
-"""Every tuned number of method "joint", with its reason. The steps are those of docs/model.md."""
+"""The tuned numbers of method "joint", with their reasons. The steps are those of docs/model.md."""
 
 # Step 1: coordinates
 
@@ -107,7 +107,7 @@ SHRINKAGE_RANGE = (1e-3, 300)
 MOST_BLURRING = 4
 # From the heaviest tails that have a variance, to ones that no study of this size can tell from normal.
 DOF_RANGE = (3, 30)
-# A slope of the log variance is kept where its t² passes this + 2 log(terms): in 1 even study of 20.
+# A slope of the log variance is kept where its t² passes this + 2 log(terms): in 1 study of 20 by chance.
 TREND_THRESHOLD = 5
 # The mean's slope is taken over twice this share of the range, which is about as wide as a sharp posterior.
 SLOPE_STEP = 0.05
@@ -115,8 +115,6 @@ SLOPE_STEP = 0.05
 LARGEST_ERROR_RATIO = 9
 # An estimated covariance claims a variance about this much too small, which counts as this many runs.
 USUAL_INFLATION, POWER_PRIOR_RUNS = 1.15, 8
-# For a forward model whose tails were not checked. With lighter ones, extreme conditions explain an odd run.
-UNCHECKED_DOF = 8
 
 # Step 5: the sample's own noise
 
@@ -133,12 +131,19 @@ MOST_LACKING, FEWEST_MATCHED = 0.1, 8
 PILOT_RESAMPLE = 64
 # Some of every summary's noise is taken to be the run's own, or the largest run would outweigh all others.
 LARGEST_SAMPLING_SHARE = 0.9
-# Images' effects are learned from 20 to 400 images, which give a variance to ±30% and ±7%, of this size.
+# Images' effects are learned from 20 to 400 images, which give a variance to ±30% and ±7%.
+# At most 200 particles of each are used.
 FEWEST_IMAGES, MOST_IMAGES, MOST_OF_AN_IMAGE = 20, 400, 200
+
+# Step 6: the likelihood
+
+# For a forward model whose tails were not checked. With lighter ones, extreme conditions explain an odd run.
+UNCHECKED_DOF = 8
 
 # Step 8: resemblance
 
-# The summaries' test gets this share of the false alarms, since remainders are wrong by far or not at all.
+# The summaries' test gets this share of the false alarms. A foreign sample's remainders are so large that
+# their test needs little of it.
 FIT_SHARE = 0.9
 # Remainders of real runs have heavier tails than a normal, and differences of 4% in them mean nothing.
 REMAINDER_DOF, REMAINDER_TOLERANCE = 10, 0.01

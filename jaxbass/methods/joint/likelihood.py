@@ -18,7 +18,7 @@ def likelihood_of(forward: Any, observed: Observed) -> StudentMixture:
     own = np.asarray(forward.covariance, float) * np.outer(slope, slope)
     if not isinstance(forward, Stack):
         # Its tails were not set from held-out runs. A few runs cannot tell the noise's scale either.
-        dof = np.minimum(dof, min(c.UNCHECKED_DOF, len(observed.usual_remainders) - 2))
+        dof = np.minimum(dof, min(c.UNCHECKED_DOF, observed.runs - 2))
     likelihood = StudentMixture.of(forward, observed.values, slope, own, observed.covariance, dof)
     if isinstance(forward, Stack):
         # The power answers for the emulator's part of the noise, and not for the sample's own.
@@ -34,7 +34,7 @@ def resemblance_p(forward: Any, observed: Observed, misfit: float) -> float:
         return 0.0
     outputs, misfit = max(1, int(np.count_nonzero(observed.slope))), float(np.nan_to_num(misfit, nan=np.inf))
     # The noise's size is itself estimated from the runs, which makes the tails heavier.
-    dof = 1 / (1 / float(np.mean(forward.dof)) + 1 / (outputs**0.5 * len(observed.usual_remainders)))
+    dof = 1 / (1 / float(np.mean(forward.dof)) + 1 / (outputs**0.5 * observed.runs))
     fit_p = fdtrc(outputs, dof, max(0, misfit) / outputs)
     return float(min(1, fit_p / c.FIT_SHARE, remainder_p(observed) / (1 - c.FIT_SHARE)))
 

@@ -53,18 +53,24 @@ def fit_users_model(fit: Callable[[Runs], Any], runs: Runs) -> Forward:
     """`fit` returns a model or a list of its posterior draws. They are stacked as [draw, ...]."""
     with runtime.using():
         fitted = fit(runs)
-        draws = fitted if isinstance(fitted, list) else [fitted]
-        if not all(hasattr(draws[0], name) for name in ("_fields", "predict", "covariance", "dof")):
-            raise InputError("forward must return a NamedTuple with covariance, dof and a method predict.")
-        mean, factor = draws[0].predict(jnp.asarray(runs.x))
-    found = np.shape(mean), np.shape(factor), np.shape(draws[0].covariance)
+        draws = fitted if isinstance(fitted, list) and fitted else [fitted]
+        for draw in draws:
+            _check(draw, runs)
+    return runtime.stack(draws)
+
+
+def _check(model: Any, runs: Runs) -> None:
+    if not all(hasattr(model, name) for name in ("_fields", "predict", "covariance", "dof")):
+        raise InputError("forward must return a NamedTuple with covariance, dof and a method predict.")
+    mean, factor = model.predict(jnp.asarray(runs.x))
+    found = np.shape(mean), np.shape(factor), np.shape(model.covariance)
     if found != (wanted := (runs.y.shape, runs.weights.shape, runs.y.shape[1:] * 2)):
         raise InputError(
             f"The forward model's mean, factor and covariance have shapes {found}, not {wanted}."
         )
-    definite = np.linalg.eigvalsh(draws[0].covariance)[0] > 0
-    if not (np.isfinite(mean).all() and np.min(factor) > 0.999 and definite):
+    definite = np.linalg.eigvalsh(model.covariance)[0] > 0
+    if not (np.isfinite(mean).all() and np.min(factor) > 0.999 and definite and model.dof > 0):
         raise InputError(
-            "The forward model needs a finite mean, a factor of 1 or more, and a full-rank covariance."
+            "The forward model needs a finite mean, a factor of 1 or more, a full-rank covariance, and a "
+            "dof above 0."
         )
-    return runtime.stack(draws)

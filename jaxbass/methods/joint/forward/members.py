@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from scipy.linalg import block_diag, lapack, solve_triangular
 
-from jaxbass.basics.ragged import thinned
+from jaxbass.basics.ragged import some_of
 from jaxbass.gp.kernel import Kernel, covariance
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.interface import Runs
@@ -62,9 +62,10 @@ class SmoothBasis(NamedTuple):
     @classmethod
     def of(cls, runs: Runs, tuned: Tuned) -> "SmoothBasis":
         kernel = Kernel(runs.levels > 0, np.zeros(()), None, np.ones(()), np.exp(tuned.process.roughness))
-        candidates = thinned(runs.x, c.MOST_TUNING_RUNS)
+        some = some_of(len(runs.x), c.MOST_TUNING_RUNS)
+        candidates = runs.x[some]
         cross = correlations(kernel, runs.x, candidates)
-        among = thinned(cross, c.MOST_TUNING_RUNS)
+        among = cross[some]
         # Pivoting picks, each time, the run of which the runs picked so far say least.
         _, order, rank, _ = lapack.dpstrf(among, tol=c.LEAST_BUMP_VARIANCE)
         chosen = order[: min(rank, c.BUMPS)] - 1

@@ -48,28 +48,30 @@ class _Errors(NamedTuple):
 
     values: np.ndarray  # [run, summary]: residuals / sds
     sds: np.ndarray  # [run]
-    shares: np.ndarray  # [run]: each one's weight in the scatter, with mean 1
+    run_weights: np.ndarray  # [run]: each one's weight in the scatter, with mean 1
     scatter: np.ndarray  # [summary, summary], with the shrinkage added to its diagonal
     shrinkage: float
     curvatures: np.ndarray  # [run]: of the fitted log density at each run, relative to a normal's
 
     @classmethod
     def of(cls, residuals: np.ndarray, sds: np.ndarray, discounts: np.ndarray) -> "_Errors":
-        values, runs, shares = residuals / sds[:, None], len(sds), discounts / discounts.mean()
-        scatter = values.T * shares @ values
+        values, runs, run_weights = residuals / sds[:, None], len(sds), discounts / discounts.mean()
+        scatter = values.T * run_weights @ values
         variances = np.diag(scatter) / runs + c.LEAST_NOISE_VARIANCE
         spectrum = np.maximum(np.linalg.eigvalsh(scatter / np.sqrt(np.outer(variances, variances))) / runs, 0)
         shrinkage = min(_likeliest_shrinkage(spectrum, runs - 1), _harmless_shrinkage(spectrum, runs - 1))
-        return cls(values, sds, shares, scatter + shrinkage * np.diag(variances), shrinkage, np.ones(runs))
+        return cls(
+            values, sds, run_weights, scatter + shrinkage * np.diag(variances), shrinkage, np.ones(runs)
+        )
 
     def precisions(self, runs: np.ndarray | slice) -> np.ndarray:
         """[run, summary, summary]: the inverse covariance of `values`, as estimated without that run."""
-        inverse, shares = np.linalg.inv(self.scatter), self.shares[runs, None, None]
+        inverse, run_weights = np.linalg.inv(self.scatter), self.run_weights[runs, None, None]
         solved = (self.values[runs] @ inverse)[..., None]
         # The Sherman–Morrison formula takes one run out of the scatter.
-        left = np.maximum(1 - shares * self.values[runs, None] @ solved, 1e-6)
-        count = len(self.sds) + self.shrinkage - shares
-        return (inverse + shares / left * solved * solved.mT) * count * self.curvatures[runs, None, None]
+        left = np.maximum(1 - run_weights * self.values[runs, None] @ solved, 1e-6)
+        count = len(self.sds) + self.shrinkage - run_weights
+        return (inverse + run_weights / left * solved * solved.mT) * count * self.curvatures[runs, None, None]
 
     def distances(self) -> np.ndarray:
         """[run]: each one's squared distance under the covariance of the others."""
@@ -88,8 +90,8 @@ def _likeliest_shrinkage(spectrum: np.ndarray, dof: int) -> float:
 def _harmless_shrinkage(spectrum: np.ndarray, dof: int) -> float:
     """A direction with far less noise than chance would give is the most telling, and must not be blurred."""
     by_chance = max(0, 1 - np.sqrt(len(spectrum) / dof)) ** 2  # the Marchenko–Pastur edge
-    share = c.MOST_BLURRING * spectrum[0]
-    return max(c.SHRINKAGE_RANGE[0], dof * share / (1 - share)) if share < by_chance else np.inf
+    blurred = c.MOST_BLURRING * spectrum[0]
+    return max(c.SHRINKAGE_RANGE[0], dof * blurred / (1 - blurred)) if blurred < by_chance else np.inf
 
 
 def _student_fit(distances: np.ndarray, outputs: int) -> tuple[float, float]:

@@ -8,7 +8,7 @@ conditions, and compared with the error that the likelihood claims.
 
 import numpy as np
 
-from jaxbass.basics.ragged import thinned
+from jaxbass.basics.ragged import some_of
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.interface import Runs
 from jaxbass.methods.joint.forward.members import correlations, term_values
@@ -20,7 +20,7 @@ UNIFORM_PRECISION = 12  # of a uniform prior on [0, 1]
 
 def likelihood_power(stack: Stack, runs: Runs, noise: NoiseModel) -> float:
     """At most 1. The mean is linearised at each run, so that its posterior has a closed form."""
-    some = thinned(np.arange(len(runs.x)), c.MOST_TUNING_RUNS)
+    some = some_of(len(runs.x), c.MOST_TUNING_RUNS)
     slopes, errors = _slopes(stack, runs.x[some], runs.levels), noise.held_out.values[some]
     slopes /= noise.held_out.sds[some, None, None]
     weighted = slopes @ noise.held_out.precisions(some)
@@ -29,10 +29,10 @@ def likelihood_power(stack: Stack, runs: Runs, noise: NoiseModel) -> float:
     shifts = (posterior @ weighted @ errors[..., None])[..., 0]
     claimed = np.diagonal(posterior @ information @ posterior, axis1=1, axis2=2)
     # A condition counts by the share of its posterior variance that comes from the sample, not the prior.
-    counts = claimed / np.diagonal(posterior, axis1=1, axis2=2)
+    weights = claimed / np.diagonal(posterior, axis1=1, axis2=2)
     ratios = np.minimum(shifts**2 / (claimed + 1e-300), c.LARGEST_ERROR_RATIO)
-    inflation = (np.sum(counts * ratios) + c.POWER_PRIOR_RUNS * c.USUAL_INFLATION) / (
-        counts.sum() + c.POWER_PRIOR_RUNS
+    inflation = (np.sum(weights * ratios) + c.POWER_PRIOR_RUNS * c.USUAL_INFLATION) / (
+        weights.sum() + c.POWER_PRIOR_RUNS
     )
     return float(1 / max(1, inflation))
 

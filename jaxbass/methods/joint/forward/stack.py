@@ -39,6 +39,7 @@ class Stack(NamedTuple):
         return self._replace(coefficients=pad(self.coefficients, outputs, -1), covariance=covariance)
 
     def predict(self, x: Array) -> tuple[Array, Array]:
+        """The mean μ(x), and the factor c(x) = h(x) + v(x) of docs/model.md."""
         bumps, form, centres = (
             covariance(self.kernel, self.centres, x),
             form_of(self.terms),

@@ -13,7 +13,7 @@ import optax
 from jax import Array
 
 from jaxbass import runtime
-from jaxbass.basics.ragged import thinned
+from jaxbass.basics.ragged import some_of
 from jaxbass.gp import exact
 from jaxbass.gp.kernel import Kernel, covariance
 from jaxbass.methods.joint import constants as c
@@ -45,7 +45,7 @@ class _Padded(NamedTuple):
 
 
 def tune(tables: Sequence[Runs]) -> list[Tuned]:
-    items = [_padded(runs.where(thinned(np.arange(len(runs.x)), c.MOST_TUNING_RUNS))) for runs in tables]
+    items = [_padded(runs.where(some_of(len(runs.x), c.MOST_TUNING_RUNS))) for runs in tables]
     working_bytes = 100 * max(item.x.size * len(item.x) for item in items)
     found = runtime.in_batches(runtime.compiled(_climb), items, working_bytes)
     return [_unpadded(tuned, len(runs.levels)) for tuned, runs in zip(found, tables, strict=True)]

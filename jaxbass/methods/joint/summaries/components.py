@@ -54,7 +54,8 @@ class Components(NamedTuple):
             left, _, right = np.linalg.svd(axes.T @ self.axes, full_matrices=False)
             scores = self.offsets[part == k] @ axes
             own[part == k], turned[part == k] = pad(scores[:, :count], count, 1), scores @ left @ right
-        # Among components that are mere noise, that turn favours the first, so the later ones set a floor.
+        # Turning understates the later components where they are mere noise. Each is therefore given at least
+        # the mean unturned variance of the components from it onward.
         later = np.cumsum((self.weights @ own**2)[::-1])[::-1] / np.arange(count, 0, -1)
         return np.maximum(self.weights @ turned**2, later)
 

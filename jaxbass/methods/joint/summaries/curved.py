@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from jaxbass.basics.ragged import thinned
+from jaxbass.basics.ragged import some_of
 from jaxbass.methods.joint import constants as c
 
 
@@ -25,7 +25,7 @@ class CurvedMap(NamedTuple):
     @classmethod
     def fit(cls, values: np.ndarray, targets: np.ndarray) -> "tuple[CurvedMap, np.ndarray] | None":
         """The map, and each run's prediction made without it. None unless it beats a straight line by far."""
-        some = thinned(np.arange(len(values)), c.MOST_CURVED_TUNING_RUNS)
+        some = some_of(len(values), c.MOST_CURVED_TUNING_RUNS)
         distances = cdist(values[some], values[some], "sqeuclidean")
         errors = {}
         for width in distances.mean() * np.array(c.CURVED_WIDTHS):
@@ -37,7 +37,7 @@ class CurvedMap(NamedTuple):
         width, ridge = min(errors, key=errors.__getitem__)
         if errors[width, ridge] > c.CURVED_GAIN * straight_line_error(values[some], targets[some]):
             return None
-        used = thinned(np.arange(len(values)), c.MOST_CURVED_RUNS)
+        used = some_of(len(values), c.MOST_CURVED_RUNS)
         gram = np.exp(-cdist(values[used], values[used], "sqeuclidean") / width) + 1
         inverse = np.linalg.inv(gram + ridge * np.eye(len(used)))
         coefficients = inverse @ targets[used]

@@ -122,8 +122,8 @@ def for_rows(
 
 
 def _emphasis(coordinates: Coordinates, runs: int) -> np.ndarray | None:
-    """Whitening magnifies the minor axes. Where there are many for each run, their noise would choose the
-    directions, so they are played down again."""
+    """Whitening magnifies axes of low variance. Where there are many for each run, their noise would choose
+    the directions, so they are played down again."""
     if not coordinates.whitened_on:
         return None
     assert coordinates.axes is not None

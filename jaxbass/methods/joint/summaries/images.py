@@ -31,8 +31,8 @@ class ImageEffects(NamedTuple):
         )
         run_of = np.zeros(len(sizes), int)
         run_of[image] = run
-        shares = sizes / runs.counts[run_of]
-        chosen = thinned(np.flatnonzero(shares < 1), c.MOST_IMAGES)
+        fractions = sizes / runs.counts[run_of]
+        chosen = thinned(np.flatnonzero(fractions < 1), c.MOST_IMAGES)
         if len(chosen) < c.FEWEST_IMAGES:
             return None
         rows = Ragged(np.argsort(image, kind="stable"), sizes).thinned(
@@ -43,7 +43,7 @@ class ImageEffects(NamedTuple):
             directions(Ragged(runs.values[each], rows.counts[chosen]))
             for each in (rows.values, shuffled[rows.values])
         )
-        whole, others = directions(runs).values[run_of[chosen]], 1 - shares[chosen, None]
+        whole, others = directions(runs).values[run_of[chosen]], 1 - fractions[chosen, None]
 
         def scatter(groups: Summarised) -> np.ndarray:
             offsets = groups.values - whole
@@ -62,7 +62,7 @@ class ImageEffects(NamedTuple):
             covariance=effect @ effect.T,
             remainders=np.maximum(np.sort(own.remainders, 0) - np.sort(mixed.remainders, 0), 0)
             / others.mean(),
-            usual_concentration=float(np.sum(shares**2) / len(runs.counts)),
+            usual_concentration=float(np.sum(fractions**2) / len(runs.counts)),
             usual_particles=float(sizes @ sizes / sizes.sum()),
         )
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxbass.basics.ragged import Ragged, thinned
+from jaxbass.basics.ragged import Ragged, some_of, thinned
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.summaries.directions import Directions
 from jaxbass.methods.joint.summaries.images import ImageEffects
@@ -40,7 +40,8 @@ class Reserve(NamedTuple):
         numbers = np.arange(len(runs.counts))
         # Resampling a run of a few particles says nothing of a large sample, so the smallest are left out.
         fewest = np.clip(np.quantile(runs.counts, 0.75, method="lower") // 4, 2, c.ENOUGH_TO_RESAMPLE)
-        chosen = thinned(numbers[runs.counts >= fewest], c.KEPT_RUNS)
+        large = numbers[runs.counts >= fewest]
+        chosen = large[some_of(len(large), c.KEPT_RUNS)]
         order = np.arange(len(runs.values)) if sizes is None else np.lexsort((sizes, runs.each_row(numbers)))
         rows, counts = runs.holding(order).thinned(c.KEPT_A_RUN * np.isin(numbers, chosen))
         kept = Ragged(runs.values[rows], counts[chosen])
@@ -80,8 +81,11 @@ class Reserve(NamedTuple):
         assert self.sizes is not None
         wanted, counts = thinned(np.sort(sizes), uniform.shape[2]), self.particles.counts[:, None, None]
         runs = np.split(self.sizes, self.particles.starts[1:])
-        nearest = np.array([np.searchsorted(run, wanted) for run in runs])
+        below, up_to = (
+            np.array([np.searchsorted(run, wanted, side) for run in runs]) for side in ("left", "right")
+        )
+        nearest = (below + up_to) / 2  # the middle of a tie
         rows = np.clip(nearest[:, None] + (uniform - 0.5) * np.sqrt(counts), 0, counts - 1)
         # A run that lacks the sample's sizes could offer only its few nearest particles, again and again.
-        lacking = np.mean((nearest == 0) | (nearest == counts[:, 0]), axis=1)
+        lacking = np.mean((up_to == 0) | (below == counts[:, 0]), axis=1)
         return rows, lacking <= max(c.MOST_LACKING, np.sort(lacking)[min(len(runs), c.FEWEST_MATCHED) - 1])

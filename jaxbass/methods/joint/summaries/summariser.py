@@ -30,6 +30,7 @@ class Observed(NamedTuple):
     usual_remainders: np.ndarray  # [run, draw, 3]: those of like samples from the study's runs
     far_outside: bool  # whether most of its particles lie far outside the study's values
     wild: int  # particles left out
+    runs: int  # in the study
 
 
 @dataclass(eq=False)
@@ -118,6 +119,7 @@ class Summariser:
             usual_remainders=noise.remainders,
             far_outside=bool(self.coordinates.scores.far_outside(sample).mean() > 0.5),
             wild=len(sample) - len(placed.values),
+            runs=len(self.remainders),
         )
 
     def _of_sampling(self, count: int, sizes: np.ndarray | None) -> SampleNoise:
@@ -126,9 +128,16 @@ class Summariser:
             none = np.zeros(len(self.scale))
             return SampleNoise(none, none + 1, np.diag(none), self.remainders[:, None])
         noise = self.reserve.resampled(self.directions, count, sizes)
-        counted = count if sizes is None else min(count, self.reserve.most_drawn)
+        covariance = noise.covariance * max(0, 1 - count / self.typical_count)
+        if sizes is not None:  # what sieving adds is not in the emulator's noise, and so must stay
+            drawn = min(count, self.reserve.most_drawn)
+            learned = self.reserve.resampled(self.directions, drawn).covariance * min(
+                1, drawn / self.typical_count
+            )
+            variances, axes = np.linalg.eigh((noise.covariance - learned) / np.outer(self.scale, self.scale))
+            covariance = axes * np.maximum(variances, 0) @ axes.T * np.outer(self.scale, self.scale)
         return noise._replace(
-            covariance=noise.covariance * max(0, 1 - counted / self.typical_count),
+            covariance=covariance,
             remainders=noise.remainders + (0 if self.optimism is None else self.optimism),
         )
 
