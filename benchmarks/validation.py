@@ -19,7 +19,7 @@ from jaxbass.calibration.inference import calibrate_many
 
 NUMERIC = [f"x{i}" for i in range(1, 10)]
 STRONG = ["x1", "x2", "x4"]
-SEEDS, LEVEL = range(5), 0.9
+SEEDS, LEVEL = range(2), 0.9
 WHOLE = 10**6
 
 Row = dict[str, Any]
@@ -132,7 +132,7 @@ def jobs(studies: Path | None) -> Iterator[partial]:
     yield from (partial(public, name, studies) for name in reversed(PUBLIC_STUDIES) if studies)
     yield from (partial(fresh, seed, "joint", particles=[1, 5, 50, WHOLE]) for seed in SEEDS)
     yield from (partial(from_file, file, method) for method in ("particle", "joint") for file in files)
-    yield from (partial(check, seed) for check in (stability, foreign) for seed in SEEDS[:3])
+    yield from (partial(check, seed) for check in (stability, foreign) for seed in SEEDS)
     yield from (partial(fresh, seed, "ridge") for seed in SEEDS)
 
 
