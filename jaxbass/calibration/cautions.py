@@ -63,9 +63,18 @@ def range_warnings(
     told = max(1, sum(posterior.std() < TOLD * prior.std() for posterior, prior in pairs.values()))
     recorded, warnings = dict(zip(inputs.names, inputs.masked(x).T, strict=True)), []
     columns = {name: recorded[name][~np.isnan(recorded[name])] for name in pairs}
-    with_gaps = sum(any(_gaps(inputs, name, inputs.from_unit(name, runs))) for name, runs in columns.items())
+    found = {name: list(_gaps(inputs, name, inputs.from_unit(name, runs))) for name, runs in columns.items()}
+    with_gaps = min(told, sum(map(bool, found.values())))
     for name, (posterior, prior) in pairs.items():
-        for stretch in _stretches(inputs, name, columns[name], told, min(told, with_gaps)):
+        between = [
+            Stretch(
+                *ends,
+                f"The answer falls where the design has no runs. {no_runs_between(name, gap)}",
+                with_gaps,
+            )
+            for gap, ends in found[name]
+        ]
+        for stretch in [*_beyond_ends(inputs, name, columns[name], told), *between]:
             now, earlier = stretch.share(posterior), max(stretch.share(prior), 0.5 / len(prior))
             needed = BAYES_FACTOR * stretch.rivals * (1 + (FEW_RUNS / len(x)) ** 2)
             if now >= LEAST_SHARE and now * (1 - earlier) > needed * earlier * (1 - now):
@@ -73,9 +82,7 @@ def range_warnings(
     return warnings
 
 
-def _stretches(
-    inputs: InputSpace, name: str, runs: np.ndarray, told: int, with_gaps: int
-) -> Iterator[Stretch]:
+def _beyond_ends(inputs: InputSpace, name: str, runs: np.ndarray, told: int) -> Iterator[Stretch]:
     count, (least, most) = len(runs), inputs.from_unit(name, np.array([0.0, 1.0]))
     # One more uniform run lies m ranges past a given end with probability (1 + m)^(1 - n) / (n + 1).
     usual = (2 * told / (count + 1) / CHANCE_OUTSIDE) ** (1 / max(count - 1, 1)) - 1
@@ -90,10 +97,6 @@ def _stretches(
     )
     yield Stretch(-np.inf, -below, warning.format("lower", name, least, most), told)
     yield Stretch(1 + above, np.inf, warning.format("upper", name, least, most), told)
-    for gap, ends in _gaps(inputs, name, inputs.from_unit(name, runs)):
-        yield Stretch(
-            *ends, f"The answer falls where the design has no runs. {no_runs_between(name, gap)}", with_gaps
-        )
 
 
 def _gaps(
