@@ -18,6 +18,7 @@ from benchmarks.table import Row
 from benchmarks.timing import fastest, first_and_warm, marginal_cost, seconds
 from jaxbass import runtime
 from jaxbass.methods.joint.likelihood import likelihood_of
+from jaxbass.methods.joint.summaries.observing import observe
 from jaxbass.spline.kernel import BLOCK
 
 TERMS, GPU_STEPS_A_SECOND = 200, 5e8
@@ -80,7 +81,7 @@ def with_terms(emulator: "jaxbass.Emulator", terms: int) -> "jaxbass.Emulator":
 def likelihood(setting: Setting) -> Iterator[Row]:
     model, conditions = jaxbass.train(setting.study, "joint").model, len(setting.conditions)
     points = 2**17 if setting.device == "gpu" else 512
-    found = likelihood_of(model.forward, model.summariser.observe(setting.sample(1000)[0], []))
+    found = likelihood_of(model.forward, observe(model.summariser, setting.sample(1000)[0], []))
     x = np.random.default_rng(0).random((conditions, points), np.float32)
     with runtime.using(), jax.enable_x64(False):
         compiled, arguments = jax.jit(lambda likelihood, x: likelihood.at(x)[0]), jax.device_put((found, x))

@@ -17,7 +17,7 @@ from jaxbass.encoding import InputSpace
 from jaxbass.inverse.space import at_scores
 from jaxbass.methods import populations
 from jaxbass.methods.joint.likelihood import likelihood_of
-from jaxbass.methods.joint.summaries.summariser import Observed
+from jaxbass.methods.joint.summaries.observing import Observed
 from jaxbass.methods.protocol import Query
 
 INPUTS = InputSpace(["a", "b", "kind"], {"kind": ["p", "q"]}, np.zeros(3), np.ones(3))

@@ -7,6 +7,7 @@ import pytest
 
 from jaxbass import InputError
 from jaxbass.methods.joint.likelihood import resemblance_p
+from jaxbass.methods.joint.summaries.observing import observe
 from jaxbass.methods.joint.summaries.summariser import Summariser
 from jaxbass.methods.protocol import Training
 
@@ -31,16 +32,16 @@ def test_a_sample_far_beyond_the_study_does_not_pass_for_its_last_run():
         return np.column_stack([np.full(count, 10 + x), rng.normal(size=count)])
 
     summariser, rng = fitted(make, [50] * 30), np.random.default_rng(1)
-    assert chance(summariser.observe(make(rng, 1, 50), [])) > 0.02
-    assert chance(summariser.observe(make(rng, 3, 50), [])) == 0
+    assert chance(observe(summariser, make(rng, 1, 50), [])) > 0.02
+    assert chance(observe(summariser, make(rng, 3, 50), [])) == 0
 
 
 def test_a_stated_error_is_not_held_against_the_sample():
     summariser, rng = fitted(particles, [300] * 30, components=1), np.random.default_rng(1)
     sample = particles(rng, 0.5, 300) + np.array([0, 0.5, -0.5])
     shifted = [(sample + step, sample - step) for step in 0.5 * np.eye(3)]
-    assert chance(summariser.observe(sample, [])) < 0.002
-    assert chance(summariser.observe(sample, shifted)) > 0.05
+    assert chance(observe(summariser, sample, [])) < 0.002
+    assert chance(observe(summariser, sample, shifted)) > 0.05
 
 
 def test_pairs_of_particles_give_no_summary_of_rounding_error():
@@ -56,7 +57,7 @@ def test_a_size_that_cannot_be_used_is_refused(count, features, message):
 
 
 def test_a_misfit_that_overflowed_resembles_nothing():
-    observed = fitted(particles, [50] * 30).observe(particles(np.random.default_rng(1), 0.5, 50), [])
+    observed = observe(fitted(particles, [50] * 30), particles(np.random.default_rng(1), 0.5, 50), [])
     assert resemblance_p(SimpleNamespace(dof=30), observed, 1.0) > 0.1
     assert resemblance_p(SimpleNamespace(dof=30), observed, np.nan) == 0
 
@@ -77,7 +78,7 @@ def test_runs_that_lack_a_samples_sizes_are_not_resampled_for_it():
         return rng.normal(size=(count, 3)) + np.array([8 * (x > 0.5), x, 0])
 
     summariser, rng = fitted(make, [300] * 30, size=0), np.random.default_rng(1)
-    found = np.mean([summariser.observe(make(rng, 0.75, 300), []).values for _ in range(10)], axis=0)
+    found = np.mean([observe(summariser, make(rng, 0.75, 300), []).values for _ in range(10)], axis=0)
     assert np.abs(found[summariser.directions.mean_axes.shape[1] :]).max() < 1.5
 
 
@@ -86,7 +87,7 @@ def summarised(runs, x, images=None):
 
 
 def best_correlation(summariser, samples, x):
-    values = np.array([summariser.observe(sample, []).values for sample in samples])
+    values = np.array([observe(summariser, sample, []).values for sample in samples])
     return np.abs(np.corrcoef(x, values.T)[0, 1:]).max()
 
 
@@ -121,7 +122,7 @@ def test_with_many_features_new_runs_look_like_the_training_runs(count):
         return rng.normal(size=(count, 150)) + 0.5 * rng.normal(size=150)
 
     summariser, runs = summarised([make() for _ in x], x)
-    new = [summariser.observe(make(), []) for _ in range(12)]
+    new = [observe(summariser, make(), []) for _ in range(12)]
     assert np.mean([each.values**2 for each in new]) / np.mean(runs.y**2) == pytest.approx(1, abs=0.35)
     assert np.median([chance(each) for each in new]) > 0.05
 
@@ -135,7 +136,7 @@ def test_a_sample_of_one_image_gets_the_variance_between_images(effect):
 
     summariser, runs = summarised([make(each, images) for each in x], x, [images] * 30)
     assert (summariser.images is None) == (effect == 0)
-    samples = [summariser.observe(make(0.5, np.zeros(300, int)), [], np.zeros(300, int)) for _ in range(40)]
+    samples = [observe(summariser, make(0.5, np.zeros(300, int)), [], np.zeros(300, int)) for _ in range(40)]
     # The second summary has no signal, so the training runs show its whole variance in a typical run.
     claimed = runs.y[:, 1].var() + samples[0].covariance[1, 1]
     assert np.var([each.values[1] for each in samples]) / claimed == pytest.approx(1, abs=0.5)
@@ -159,5 +160,5 @@ def test_sieving_adds_noise_even_to_a_sample_as_large_as_the_runs():
         return values + np.outer(values[:, 2], [rng.normal(), 0, 0])  # each run has its own slope on size
 
     summariser, whole = fitted(make, [200] * 30, size=2), make(np.random.default_rng(1), 0.5, 2000)
-    plain, sieved = (summariser.observe(sample[:200], []) for sample in (whole, whole[whole[:, 2] > 0.5]))
+    plain, sieved = (observe(summariser, sample[:200], []) for sample in (whole, whole[whole[:, 2] > 0.5]))
     assert np.trace(sieved.covariance) > 1 + 3 * np.trace(plain.covariance)

@@ -9,7 +9,7 @@ from jaxbass import runtime
 from jaxbass.inverse.student import StudentMixture
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.stack import Stack
-from jaxbass.methods.joint.summaries.summariser import Observed
+from jaxbass.methods.joint.summaries.observing import Observed
 
 
 def likelihood_of(forward: Any, observed: Observed) -> StudentMixture:

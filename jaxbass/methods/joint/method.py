@@ -17,7 +17,8 @@ from jaxbass.methods.joint.forward.format_1 import SavedSpline
 from jaxbass.methods.joint.forward.interface import Forward, fit_users_model
 from jaxbass.methods.joint.forward.weighing import MEMBERS, Fitted, fit_stacks
 from jaxbass.methods.joint.likelihood import likelihood_of, resemblance_p
-from jaxbass.methods.joint.summaries.summariser import Observed, Summariser
+from jaxbass.methods.joint.summaries.observing import Observed, observe
+from jaxbass.methods.joint.summaries.summariser import Summariser
 from jaxbass.methods.populations import sample_once, sample_until_converged
 from jaxbass.methods.protocol import Inference, Query, Training
 from jaxbass.methods.splines import mean_of_draws
@@ -100,5 +101,5 @@ class Joint:
 
 
 def _observe(query: Query) -> tuple[Observed, StudentMixture]:
-    observed = query.model.summariser.observe(query.sample, query.shifted, query.images)
+    observed = observe(query.model.summariser, query.sample, query.shifted, query.images)
     return observed, likelihood_of(query.model.forward, observed)

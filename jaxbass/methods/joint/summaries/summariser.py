@@ -1,13 +1,11 @@
-"""From particles to the summaries that the forward model predicts, and how noisy a sample's are."""
+"""From particles to the summaries that the forward model predicts."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from jaxbass.basics.errors import InputError
-from jaxbass.basics.ragged import Ragged, lone
+from jaxbass.basics.ragged import Ragged
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.interface import Runs
 from jaxbass.methods.joint.forward.linear import independent, linear_columns, residual_sd
@@ -15,22 +13,9 @@ from jaxbass.methods.joint.summaries.coordinates import Coordinates
 from jaxbass.methods.joint.summaries.directions import Directions, for_particles, for_rows
 from jaxbass.methods.joint.summaries.images import ImageEffects
 from jaxbass.methods.joint.summaries.moments import Moments
-from jaxbass.methods.joint.summaries.sample_noise import Reserve, SampleNoise
+from jaxbass.methods.joint.summaries.sample_noise import Reserve
 from jaxbass.methods.joint.summaries.screening import Screen
 from jaxbass.methods.protocol import Training
-
-
-class Observed(NamedTuple):
-    """A sample's summaries: values = slope · (those of a typical run made like it) + N(0, covariance)."""
-
-    values: np.ndarray  # [summary]
-    slope: np.ndarray  # [summary]
-    covariance: np.ndarray  # [summary, summary]
-    remainders: np.ndarray  # [3]: see `Summarised`
-    usual_remainders: np.ndarray  # [run, draw, 3]: those of like samples from the study's runs
-    far_outside: bool  # whether most of its particles lie far outside the study's values
-    wild: int  # particles left out
-    runs: int  # in the study
 
 
 @dataclass(eq=False)
@@ -95,68 +80,6 @@ class Summariser:
             images=images,
         )
         return summariser, runs
-
-    def observe(
-        self,
-        sample: np.ndarray,
-        shifted: Sequence[tuple[np.ndarray, np.ndarray]],
-        images: np.ndarray | None = None,
-    ) -> Observed:
-        """`shifted` holds the sample moved up and down by each feature's measurement error."""
-        placed, tame = self.coordinates(lone(sample))
-        (values,), (remainders,) = self.directions(placed)
-        sizes = None if self.coordinates.size is None else sample[tame, self.coordinates.size]
-        noise = self._of_sampling(len(placed.values), sizes)
-        if self.images is not None:
-            noise = noise.with_images(self.images, self.images.excess(len(sample), images))
-        if shifted:
-            noise = self._with_errors(noise, shifted)
-        return Observed(
-            values=(values - noise.offset - noise.slope * self.centre) / self.scale,
-            slope=noise.slope,
-            covariance=noise.covariance / np.outer(self.scale, self.scale),
-            remainders=remainders,
-            usual_remainders=noise.remainders,
-            far_outside=bool(self.coordinates.scores.far_outside(sample).mean() > 0.5),
-            wild=len(sample) - len(placed.values),
-            runs=len(self.remainders),
-        )
-
-    def _of_sampling(self, count: int, sizes: np.ndarray | None) -> SampleNoise:
-        """The noise of `count` particles, beyond that of a typical run, which the emulator has learned."""
-        if self.reserve is None:
-            none = np.zeros(len(self.scale))
-            return SampleNoise(none, none + 1, np.diag(none), self.remainders[:, None])
-        noise = self.reserve.resampled(self.directions, count, sizes)
-        covariance = noise.covariance * max(0, 1 - count / self.typical_count)
-        if sizes is not None:  # what sieving adds is not in the emulator's noise, and so must stay
-            drawn = min(count, self.reserve.most_drawn)
-            learned = self.reserve.resampled(self.directions, drawn).covariance * min(
-                1, drawn / self.typical_count
-            )
-            variances, axes = np.linalg.eigh((noise.covariance - learned) / np.outer(self.scale, self.scale))
-            covariance = axes * np.maximum(variances, 0) @ axes.T * np.outer(self.scale, self.scale)
-        return noise._replace(
-            covariance=covariance,
-            remainders=noise.remainders + (0 if self.optimism is None else self.optimism),
-        )
-
-    def _with_errors(
-        self, noise: SampleNoise, shifted: Sequence[tuple[np.ndarray, np.ndarray]]
-    ) -> SampleNoise:
-        """Each feature's error moves the summaries along one line, and adds to the remainders."""
-        steps, moves = [], []
-        for pair in shifted:
-            placed = Ragged.of([self.coordinates.of(each) for each in pair])
-            moments = Moments.of(placed)
-            steps.append(np.subtract(*self.directions(placed, moments).values) / 2)
-            moves.append([(up - down) / 2 for up, down in moments])
-        draws = np.random.default_rng(0).normal(size=(*noise.remainders.shape[:2], len(shifted)))
-        errors = Moments(*(draws @ np.array(field) for field in zip(*moves, strict=True)))
-        return noise._replace(
-            covariance=noise.covariance + np.transpose(steps) @ steps,
-            remainders=noise.remainders + np.abs(self.directions.left_out(errors)),
-        )
 
 
 def _weights(runs: Runs, counts: np.ndarray, reserve: Reserve, directions: Directions) -> np.ndarray:
