@@ -9,12 +9,11 @@ from scipy.special import logsumexp
 from jaxbass import runtime
 from jaxbass.basics import mixing
 from jaxbass.basics.progress import Report
-from jaxbass.inverse.smc import Likelihood, Population, Target, run_smc
+from jaxbass.inverse.smc import POPULATIONS, Likelihood, Populations, Target, run_smc
 from jaxbass.methods.protocol import Inference, Query
 
-POPULATIONS = 4
-# Draws in each population and moves at each temperature. A sample goes on to the next until it converges.
-EFFORTS = ((512, 7), (512, 30), (4096, 40))
+# Walkers in each population and moves at each stage. A sample goes on to the next until it converges.
+EFFORTS = ((128, 5), (128, 25), (2048, 40))
 LARGEST_RHAT = 1.02
 
 
@@ -27,48 +26,30 @@ def sample_until_converged(
     for effort in range(len(EFFORTS[:tries])):
         found = _sample([(likelihoods[i], queries[i]) for i in waiting], effort, report)
         for i, populations in zip(waiting, found, strict=True):
-            results[i] = _inference(populations), float(populations.misfit.mean())
+            results[i] = _inference(populations), float(populations.misfit)
         waiting = [i for i in waiting if not results[i][0].diagnostics["converged"]]
         if not waiting:
             break
     return [results[i] for i in range(len(queries))]
 
 
-def sample_once(
-    likelihoods: Sequence[Likelihood], queries: Sequence[Query], report: Report
-) -> list[tuple[Inference, float]]:
-    """The same from one population, unchecked: a quarter of the work, and enough to score an emulator by."""
-    found = _sample(list(zip(likelihoods, queries, strict=True)), 0, report, count=1)
-    return [(Inference(each.draws[0], {}, []), float(each.misfit[0])) for each in found]
-
-
-def _sample(
-    cases: Sequence[tuple[Likelihood, Query]], effort: int, report: Report, count: int = POPULATIONS
-) -> list[Population]:
-    """Independent populations for each case, as [population, ...]."""
+def _sample(cases: Sequence[tuple[Likelihood, Query]], effort: int, report: Report) -> list[Populations]:
     size, moves = EFFORTS[effort]
-    targets = [
-        Target(likelihood, query.space, runtime.key_data(query.seed, effort, population))
-        for likelihood, query in cases
-        for population in range(count)
-    ]
+    targets = [Target(each, query.space, runtime.key_data(query.seed, effort)) for each, query in cases]
     advance = report(len(targets))
 
-    def run(stack: Target) -> Population:
+    def run(stack: Target) -> Populations:
         with jax.enable_x64(False):
             populations = jax.device_get(runtime.compiled(run_smc, size)(stack, np.int32(moves)))
         advance(len(stack.key))
         return populations
 
-    width = max(max(leaf.shape[1:]) for leaf in jax.tree.leaves(targets[0].likelihood) if leaf.ndim > 1)
-    done = runtime.in_batches(
-        run, targets, 40 * size * width * len(jax.tree.leaves(targets[0].likelihood)[0])
-    )
-    groups = (done[i : i + count] for i in range(0, len(done), count))
-    return [runtime.stack(group) for group in groups]
+    leaves = jax.tree.leaves(targets[0].likelihood)
+    width = max(max(leaf.shape[1:]) for leaf in leaves if leaf.ndim > 1)
+    return runtime.in_batches(run, targets, 40 * POPULATIONS * size * width * len(leaves[0]))
 
 
-def _inference(populations: Population) -> Inference:
+def _inference(populations: Populations) -> Inference:
     """Converged where independent populations agree, in centre and in spread."""
     scores = populations.scores.astype(float)
     both = np.concatenate([scores, np.abs(scores - scores.mean((0, 1)))], axis=-1)
@@ -77,7 +58,7 @@ def _inference(populations: Population) -> Inference:
     ratio = np.fmax(np.asarray(mixing.rhat(both), float) ** 2 * size / (size - 1) - 1, 0)
     rhat = float(np.sqrt(1 + ratio.max()))
     ess = float(POPULATIONS / max(ratio[: scores.shape[-1]].mean(), 1 / size))
-    converged = bool(populations.finished.all() and rhat <= LARGEST_RHAT)
+    converged = bool(populations.finished and rhat <= LARGEST_RHAT)
     draws = populations.draws.reshape(-1, scores.shape[-1])
     log_evidence = float(logsumexp(populations.log_evidence.astype(float), b=1 / POPULATIONS))
     return Inference(

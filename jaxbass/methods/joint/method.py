@@ -19,7 +19,7 @@ from jaxbass.methods.joint.forward.weighing import MEMBERS, Fitted, fit_stacks
 from jaxbass.methods.joint.likelihood import likelihood_of, resemblance_p
 from jaxbass.methods.joint.summaries.observing import Observed, observe
 from jaxbass.methods.joint.summaries.summariser import Summariser
-from jaxbass.methods.populations import sample_once, sample_until_converged
+from jaxbass.methods.populations import sample_until_converged
 from jaxbass.methods.protocol import Inference, Query, Training
 from jaxbass.methods.splines import mean_of_draws
 from jaxbass.spline.chain import Draws
@@ -87,9 +87,7 @@ class Joint:
         self, queries: Sequence[Query], report: Report, detailed: bool, **options: Any
     ) -> list[Inference]:
         samples, likelihoods = zip(*runtime.in_threads(_observe, queries), strict=True)
-        results = (sample_once if options.get("rough") else sample_until_converged)(
-            likelihoods, queries, report
-        )
+        results = sample_until_converged(likelihoods, queries, report, 1 if options.get("rough") else None)
         for i, (inference, misfit) in enumerate(results):
             query, observed, misfit = queries[i], samples[i], misfit / float(likelihoods[i].power[0])
             inference.diagnostics["resemblance_p"] = resemblance_p(query.model.forward, observed, misfit)
