@@ -25,8 +25,13 @@ class Conditioned(NamedTuple):
 
 def condition(kernel: Kernel, x: Array, y: Array, weights: Array) -> Conditioned:
     """The process given x [row, input], y [row, output] and the rows' precisions [row]."""
-    whitener = solve_triangular(_root(kernel, x, weights), jnp.diag(jnp.sqrt(weights)), lower=True)
+    whitener = whitener_of(covariance(kernel, x, x), weights)
     return Conditioned(kernel, x, whitener, whitener @ y)
+
+
+def whitener_of(matrix: Array, weights: Array) -> Array:
+    """`Conditioned.whitener`, from the kernel matrix K [row, row]."""
+    return solve_triangular(_root(matrix, weights), jnp.diag(jnp.sqrt(weights)), lower=True)
 
 
 def predict(process: Conditioned, x: Array) -> tuple[Array, Array]:
@@ -51,7 +56,7 @@ def log_evidence(
     outputs, real = y.shape[1], weights > 0
     prior_dof = outputs + 1.0 if noise_dof is None else noise_dof
     dof, scales = prior_dof + real.sum(), noise_scale * jnp.ones(outputs, y.dtype)
-    root = _root(kernel, x, weights)
+    root = _root(covariance(kernel, x, x), weights)
     whitened = solve_triangular(root, jnp.sqrt(weights)[:, None] * y, lower=True)
     rows_log_det = 2 * jnp.log(jnp.diag(root)).sum() - jnp.log(jnp.where(real, weights, 1)).sum()
     return (
@@ -63,9 +68,7 @@ def log_evidence(
     )
 
 
-def _root(kernel: Kernel, x: Array, weights: Array) -> Array:
+def _root(matrix: Array, weights: Array) -> Array:
     """The Cholesky factor of I + W^½ K W^½, which unlike K + W⁻¹ is finite at weight 0."""
     roots = jnp.sqrt(weights)
-    return jnp.linalg.cholesky(
-        roots[:, None] * covariance(kernel, x, x) * roots + jnp.eye(len(x), dtype=x.dtype)
-    )
+    return jnp.linalg.cholesky(roots[:, None] * matrix * roots + jnp.eye(len(roots), dtype=matrix.dtype))

@@ -65,7 +65,7 @@ MOST_CURVED_TUNING_RUNS, MOST_CURVED_RUNS = 200, 1000
 # Scales and terms are chosen without each of this many parts of the runs; the spline has a chain for each.
 PARTS = CHAINS = 4
 # Tuning costs the cube of the runs, and a few scales for each condition need no more than this many.
-MOST_TUNING_RUNS = 128
+MOST_TUNING_RUNS = 96
 # Log-normal priors on the kernel's scales. An effect is expected to be smaller than the noise, so that an
 # inert condition drops out, but may be a thousand times larger. Lengths are about 0.7 of the range.
 USUAL_SLOPE, USUAL_CURVED, VARIANCE_PRIOR_SD = 0.3, 0.3, 3.0
@@ -149,4 +149,4 @@ FIT_SHARE = 0.9
 REMAINDER_DOF, REMAINDER_TOLERANCE = 10, 0.01
 
 # Arrays are padded to multiples of these, so that folds, and studies of like size, share compiled programs.
-TERMS_STEP, SUMMARIES_STEP, CONDITIONS_STEP, POINTS_A_TILE = 192, 10, 12, 128
+TERMS_STEP, SUMMARIES_STEP, CONDITIONS_STEP, TUNING_RUNS_STEP, POINTS_A_TILE = 192, 10, 12, 32, 128

@@ -15,9 +15,9 @@ from jax import Array
 from jaxbass import runtime
 from jaxbass.basics.ragged import some_of
 from jaxbass.gp import exact
-from jaxbass.gp.kernel import Kernel, covariance
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.interface import Runs
+from jaxbass.methods.joint.forward.linear import linear_columns, linear_terms
 from jaxbass.runtime import pad, round_up
 
 
@@ -37,16 +37,16 @@ class Tuned(NamedTuple):
 class _Padded(NamedTuple):
     """Runs padded with zeros to one of a few shapes, so that most studies share one compiled program."""
 
-    x: Any
+    columns: Any  # [run, linear term]
+    owners: Any  # [linear term, condition]: 1 where the term belongs to the condition
     y: Any
     weights: Any
-    categorical: Any
     outputs: Any
 
 
 def tune(tables: Sequence[Runs]) -> list[Tuned]:
     items = [_padded(runs.where(some_of(len(runs.x), c.MOST_TUNING_RUNS))) for runs in tables]
-    working_bytes = 100 * max(item.x.size * len(item.x) for item in items)
+    working_bytes = 100 * max(len(item.y) ** 2 for item in items)
     found = runtime.in_batches(runtime.compiled(_climb), items, working_bytes)
     return [_unpadded(tuned, len(runs.levels)) for tuned, runs in zip(found, tables, strict=True)]
 
@@ -56,19 +56,27 @@ def _unpadded(tuned: Tuned, conditions: int) -> Tuned:
 
 
 def _padded(runs: Runs) -> _Padded:
-    rows, (conditions, outputs) = (
-        max(32, 2 ** (len(runs.x) - 1).bit_length()),
-        (runs.x.shape[1], runs.y.shape[1]),
-    )
-    # A padding condition stays at ½, where the kernel's linear part is zero.
-    x = pad(pad(runs.x - 0.5, round_up(conditions, c.CONDITIONS_STEP), 1), rows) + 0.5
+    conditions, outputs = runs.x.shape[1], runs.y.shape[1]
+    inputs, columns = linear_terms(runs.levels).input[:, 0], linear_columns(runs.x, runs.levels)
+    # On these columns, `Kernel`'s linear part is a dot product, and its distance is Euclidean.
+    columns = np.where(runs.levels[inputs] > 0, columns / np.sqrt(2), columns - 0.5)
+    rows, width = round_up(len(runs.x), c.TUNING_RUNS_STEP), round_up(len(inputs), c.CONDITIONS_STEP)
+    owners = pad(np.eye(round_up(conditions, c.CONDITIONS_STEP))[inputs], width)
     y = pad(pad(runs.y - runs.y.mean(0), round_up(outputs, 2 * c.SUMMARIES_STEP), 1), rows)
-    return _Padded(x, y, pad(runs.weights, rows), pad(runs.levels > 0, x.shape[1]), np.float64(outputs))
+    return _Padded(pad(pad(columns, width, 1), rows), owners, y, pad(runs.weights, rows), np.float64(outputs))
+
+
+def _kernel_matrix(scales: Scales, curved: Array, runs: _Padded) -> Array:
+    """`Kernel`'s covariance among the runs. As matrix products, it and its gradient cost a fifth as much."""
+    slopes, variance, roughness = jax.tree.map(jnp.exp, scales)
+    linear, products = (runs.columns * (runs.owners @ each) @ runs.columns.T for each in (slopes, roughness))
+    halves = runs.columns**2 @ (runs.owners @ roughness) / 2
+    return c.FLAT_VARIANCE + linear + curved * variance * jnp.exp(products - halves - halves[:, None])
 
 
 def _climb(runs: _Padded) -> Tuned:
     """Tune the slopes alone, and then all scales. Rprop's steps suit scales that span many decades."""
-    ones = jnp.ones(len(runs.categorical))
+    ones = jnp.ones(runs.owners.shape[1])
     usual = Scales(np.log(c.USUAL_SLOPE) * ones, jnp.log(c.USUAL_CURVED), np.log(c.USUAL_ROUGHNESS) * ones)
     optimiser = optax.rprop(0.7, eta_plus=1.3, max_step_size=2)
 
@@ -96,18 +104,18 @@ def _loss(scales: Scales, usual: Scales, curved: Array, runs: _Padded) -> Array:
     The evidence's gradient in the kernel matrix is known in closed form, which spares differentiating a
     Cholesky factorisation, and lets the number of outputs leave out the padding.
     """
-    slopes, variance, roughness = jax.tree.map(jnp.exp, scales)
-    kernel = Kernel(runs.categorical, c.FLAT_VARIANCE, slopes, curved * variance, roughness)
-    given = exact.condition(jax.lax.stop_gradient(kernel), runs.x, runs.y, runs.weights)
-    solved, scatter = given.whitener.T @ given.whitened, given.whitened.T @ given.whitened
+    matrix = _kernel_matrix(scales, curved, runs)
+    whitener = exact.whitener_of(jax.lax.stop_gradient(matrix), runs.weights)
+    whitened = whitener @ runs.y
+    solved, scatter = whitener.T @ whitened, whitened.T @ whitened
     inverse = jnp.linalg.inv(scatter + jnp.diag(c.TUNING_RIDGE * jnp.diag(scatter) + 1e-12))
     inverse += c.TUNING_RIDGE * jnp.diag(jnp.diag(inverse))
     dof = jnp.sum(runs.weights > 0) - 1
-    slope = runs.outputs * given.whitener.T @ given.whitener - dof * solved @ inverse @ solved.T
+    slope = runs.outputs * whitener.T @ whitener - dof * solved @ inverse @ solved.T
     offsets = jax.tree.map(
         lambda scale, centre, sd: jnp.sum(((scale - centre) / sd) ** 2),
         scales,
         usual,
         Scales(c.VARIANCE_PRIOR_SD, c.VARIANCE_PRIOR_SD, c.ROUGHNESS_PRIOR_SD),
     )
-    return (jnp.sum(slope * covariance(kernel, runs.x, runs.x)) + sum(offsets)) / 2
+    return (jnp.sum(slope * matrix) + sum(offsets)) / 2
