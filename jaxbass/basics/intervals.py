@@ -17,11 +17,17 @@ def summarised(draws: np.ndarray, level: float) -> pd.DataFrame:
 
 def highest_density(draws: np.ndarray, level: float) -> tuple[float, float]:
     """The shortest interval that holds `level` of the draws."""
-    check_level(level)
     ordered = np.sort(draws)
+    first, last = shortest_stretch(ordered, level)
+    return float(ordered[first]), float(ordered[last])
+
+
+def shortest_stretch(ordered: np.ndarray, level: float) -> tuple[int, int]:
+    """The places of that interval's ends among draws in rising order."""
+    check_level(level)
     inside = int(np.ceil(level * len(ordered)))
-    start = np.argmin(ordered[inside - 1 :] - ordered[: len(ordered) - inside + 1])
-    return float(ordered[start]), float(ordered[start + inside - 1])
+    start = int(np.argmin(ordered[inside - 1 :] - ordered[: len(ordered) - inside + 1]))
+    return start, start + inside - 1
 
 
 def crps(draws: np.ndarray, truth: Any) -> Any:

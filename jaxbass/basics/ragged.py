@@ -77,7 +77,9 @@ def lone(run: np.ndarray) -> Ragged:
 
 
 def thinned(rows: np.ndarray, most: int) -> np.ndarray:
-    return lone(rows).thinned(most).values
+    """`Ragged.thinned` of one run."""
+    kept = min(len(rows), most)
+    return rows[((np.arange(kept) + 0.5) * (len(rows) / max(kept, 1))).astype(int)]
 
 
 def some_of(count: int, most: int) -> np.ndarray:

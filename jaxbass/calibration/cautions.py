@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
+from jaxbass.basics.ragged import thinned
 from jaxbass.beliefs import Beliefs
 from jaxbass.encoding import InputSpace
+from jaxbass.inverse.space import Space, with_known
 from jaxbass.study.conditions.weaknesses import confounded_pairs, gaps, never_apart, no_runs_between
 
 # A sample must multiply the odds of a stretch with no runs by this much, times the number of conditions
@@ -19,6 +22,8 @@ CHANCE_OUTSIDE = 0.03  # that a sample like the runs lies beyond the margin of a
 LEAST_MARGIN = 0.05  # of the range: so short a step beyond the runs is safe
 LEVEL_MARGIN = 0.1  # the same in a design on levels, where many ordinary samples lie on an end
 GAP_EDGE = 0.1  # of a gap: at each end, what still counts as the level itself
+CHANCE_OF_EMPTINESS = 0.01  # that a design whose conditions vary freely leaves any pair's answer so alone
+JUDGED_DRAWS = 15  # their median is enough to say where most of a posterior lies
 
 
 class Stretch(NamedTuple):
@@ -80,6 +85,35 @@ def range_warnings(
             if now >= LEAST_SHARE and now * (1 - earlier) > needed * earlier * (1 - now):
                 warnings.append(stretch.warning)
     return warnings
+
+
+def combination_warnings(inputs: InputSpace, x: np.ndarray, space: Space, draws: np.ndarray) -> list[str]:
+    """Where the answer pairs two values that runs have apart, but never together. Draws are a sampler's.
+
+    In the plane of two conditions, the square about a draw that reaches to the nearest run is empty. Had
+    the conditions varied freely, the chance of that would be hypergeometric.
+    """
+    points = inputs.masked(with_known(space, thinned(draws, JUDGED_DRAWS).T, np).T)
+    offsets = np.abs(points[:, None] - inputs.masked(x))  # [draw, run, condition]
+    offsets = np.where(inputs.level_counts > 0, np.sign(offsets), offsets)
+    first, second = np.triu_indices(x.shape[1], 1)
+    apart = np.maximum(offsets[..., first], offsets[..., second])
+    applies = ~np.isnan(apart)  # [draw, run, pair]
+    reach = np.where(applies, apart, np.inf).min(1, keepdims=True)
+    runs, (near_first, near_second) = (
+        applies.sum(1),
+        (np.sum(applies & (offsets[..., each] < reach), 1) for each in (first, second)),
+    )
+    ways = gammaln(
+        1 + np.array([runs - near_first, runs - near_second, runs, runs - near_first - near_second])
+    )
+    chances = np.median(np.exp(ways[0] + ways[1] - ways[2] - ways[3]), 0)
+    empty = chances * len(first) < CHANCE_OF_EMPTINESS
+    return [
+        f"The answer falls where the design has no runs. No run has such values of {inputs.names[a]} and "
+        f"{inputs.names[b]} together, so their joint effect there is a guess."
+        for a, b in zip(first[empty], second[empty], strict=True)
+    ]
 
 
 def _beyond_ends(inputs: InputSpace, name: str, runs: np.ndarray, told: int) -> Iterator[Stretch]:

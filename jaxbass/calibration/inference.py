@@ -13,7 +13,7 @@ from jaxbass.basics.names import Names
 from jaxbass.basics.progress import reporting
 from jaxbass.basics.ragged import thinned
 from jaxbass.beliefs import Beliefs
-from jaxbass.calibration.cautions import design_warnings, range_warnings
+from jaxbass.calibration.cautions import combination_warnings, design_warnings, range_warnings
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.priors import make_space, prior_draws, tied
 from jaxbass.encoding import InputSpace
@@ -87,9 +87,11 @@ def design_cautions(emulator: Trained, beliefs: Beliefs, query: Query, found: In
     if found.whole_sample is not None:  # a prior that ends with the range cannot show a sample beyond it
         space, draws = query.design_space, found.whole_sample
     after, before = (tied(inputs, space, each) for each in (draws, prior_draws(space)))
-    return range_warnings(inputs, x, beliefs.unknown(inputs), after, before) + design_warnings(
-        inputs, x, beliefs
-    )
+    return [
+        *range_warnings(inputs, x, beliefs.unknown(inputs), after, before),
+        *combination_warnings(inputs, x, space, draws),
+        *design_warnings(inputs, x, beliefs),
+    ]
 
 
 def make_query(emulator: Trained, sample: Sample, beliefs: Beliefs, seed: int, error: Any) -> Query:

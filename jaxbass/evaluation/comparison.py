@@ -7,7 +7,7 @@ from scipy.special import betaincinv
 from jaxbass.basics.ragged import thinned
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.scores import keys_of, on_their_scales
-from jaxbass.study.conditions.scales import estimate_and_interval
+from jaxbass.study.conditions.scales import interval_of_ordered
 
 RESAMPLES = 4000
 AVERAGE = "(average)"
@@ -18,9 +18,10 @@ ENDS = [0.025, 0.975]  # of a score's error bar
 
 def covered_from(posterior: Posterior, name: str, truth: float) -> float:
     """The least of `LEVELS` whose interval holds the truth, or 1 if none does."""
-    draws = thinned(np.sort(posterior.draws[name].dropna().to_numpy()), MOST_DRAWS)
+    draws = posterior.draws[name].to_numpy()
+    draws = thinned(np.sort(draws[~np.isnan(draws)]), MOST_DRAWS)
     for level in LEVELS:
-        _, lower, upper = estimate_and_interval(draws, level, posterior.log.get(name))
+        lower, upper = interval_of_ordered(draws, level, posterior.log.get(name))
         if lower <= truth <= upper:
             return level
     return 1.0

@@ -135,6 +135,16 @@ def test_a_sample_between_two_levels_is_warned_of():
         assert "No run has a between 20 and 80" in " ".join(answer(emulator, 0.5, 0.5, known).warnings)
 
 
+def test_a_combination_that_no_run_tried_is_warned_of():
+    # One factor at a time: half the runs vary a with b near its least, and the rest the other way round.
+    varies_a = np.arange(RUNS) % 2 == 0
+    first, second = np.where(varies_a, A, 0.1 * A), np.where(varies_a, 0.1 * B, B)
+    emulator = trained(study_of(first, second, a=first, b=second))
+    assert not answer(emulator, 0.6, 0.05).warnings
+    for known in (None, {"a": 0.8}):
+        assert "such values of a and b together" in " ".join(answer(emulator, 0.8, 0.8, known).warnings)
+
+
 def test_an_answer_on_conditions_never_varied_apart_always_warns():
     study = study_of(A, 0 * B, a=A, b=3 * A)
     assert "a and b were never varied apart" in answer(trained(study), 0.5, 0, {"a": 0.5}).warnings[-1]

@@ -4,6 +4,7 @@ A scale is given by its offset. None means a linear scale, and a number means lo
 The offset is 0 unless the design has a zero control.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbass.basics.errors import InputError
-from jaxbass.basics.intervals import highest_density
+from jaxbass.basics.intervals import shortest_stretch
 
 # Pairs: a least ratio of the greatest value to the least, and how uneven the logs may then be, relative to
 # the values. Over a short span, as of five doublings, the steps must be nearly geometric. Uniform random
@@ -42,8 +43,8 @@ def is_log_spaced(column: pd.Series) -> bool:
     >>> is_log_spaced(pd.Series([0, 1, 3, 10, 30, 100])), is_log_spaced(pd.Series([1, 2, 3, 4, 5, 600]))
     (True, False)
     """
-    values = np.sort(column.dropna().to_numpy(float))
-    doses = values[values > 0]
+    values = np.sort(column.to_numpy(float))
+    doses = values[values > 0]  # which leaves out blanks too
     return not (values < 0).any() and all(map(_evener_in_logs, (doses, doses[1:], doses[:-1])))
 
 
@@ -57,7 +58,8 @@ def _evener_in_logs(values: np.ndarray) -> bool:
 
 def _unevenness(ordered: np.ndarray) -> float:
     """How far the values lie from the nearest evenly spaced ones, in their own SDs."""
-    return float(np.sqrt(max(0, 1 - np.corrcoef(ordered, np.arange(len(ordered)))[0, 1] ** 2)))
+    offsets, even = ordered - ordered.mean(), np.arange(len(ordered)) - (len(ordered) - 1) / 2
+    return math.sqrt(max(0, 1 - (offsets @ even) ** 2 / (offsets @ offsets * (even @ even))))
 
 
 def to_scale(values: Any, offset: float | None) -> Any:
@@ -81,7 +83,12 @@ def estimate_and_interval(
     (10.0, 1.0, 100.0)
     """
     ordered = np.sort(np.asarray(draws, float))
-    scaled = to_scale(ordered, offset)
+    lower, upper = interval_of_ordered(ordered, level, offset)
+    return float(min(max(from_scale(to_scale(ordered, offset).mean(), offset), lower), upper)), lower, upper
+
+
+def interval_of_ordered(ordered: np.ndarray, level: float, offset: float | None) -> tuple[float, float]:
+    """That interval, from draws in rising order."""
     # The ends are looked up, since a round trip through logs could move one off the level that it lies on.
-    lower, upper = ordered[np.searchsorted(scaled, highest_density(scaled, level))]
-    return float(np.clip(from_scale(scaled.mean(), offset), lower, upper)), float(lower), float(upper)
+    first, last = shortest_stretch(to_scale(ordered, offset), level)
+    return float(ordered[first]), float(ordered[last])

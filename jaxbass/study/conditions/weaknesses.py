@@ -38,26 +38,37 @@ def confounded_pairs(design: pd.DataFrame, sums: Sequence[Sum]) -> list[tuple[st
     [('a', 'b')]
     """
     shares = [set(parts) for parts, total in sums if np.isclose(total, WHOLES, rtol=0.01).any()]
-    forms = {name: _forms(column) for name, column in design.items()}
-    recorded = {name: column.notna().to_numpy() for name, column in design.items()}
-    numeric = design.select_dtypes("number")
-    linear, ranked = numeric.corr() ** 2, numeric.rank().corr() ** 2
+    forms = [_forms(column) for _, column in design.items()]
+    # The squared correlations between two conditions' columns add up to at least the share explained, so
+    # one table of them rules out nearly all pairs.
+    starts = np.cumsum([0, *(values.shape[1] for values, _ in forms)])[:-1]
+    squares = (
+        pd.DataFrame(np.hstack(form)).corr().fillna(0).to_numpy() ** 2 for form in zip(*forms, strict=True)
+    )
+    most = np.maximum(*(np.add.reduceat(np.add.reduceat(each, starts), starts, 1) for each in squares))
 
-    def confounded(a: str, b: str) -> bool:
-        if a in linear and b in linear and max(linear.at[a, b], ranked.at[a, b]) < CONFOUNDED:
-            return False  # the quick answer for nearly all pairs
-        both = recorded[a] & recorded[b]
+    def confounded(a: int, b: int) -> bool:
+        both = ~np.isnan(forms[a][0][:, 0] + forms[b][0][:, 0])
         pairs = [(x[both], y[both]) for x, y in zip(forms[a], forms[b], strict=True)]
         return any(max(_explained(x, y), _explained(y, x)) >= CONFOUNDED for x, y in pairs)
 
-    return [(a, b) for a, b in combinations(design.columns, 2) if {a, b} not in shares and confounded(a, b)]
+    names = list(design.columns)
+    return [
+        (names[a], names[b])
+        for a, b in combinations(range(len(names)), 2)
+        if most[a, b] >= CONFOUNDED and {names[a], names[b]} not in shares and confounded(a, b)
+    ]
 
 
 def _forms(column: pd.Series) -> list[np.ndarray]:
-    """[run, column] as values and as ranks, which show a curved tie. Levels are indicators in both."""
+    """[run, column] as values and as ranks, which show a curved tie. Levels are indicators in both.
+
+    A run with no value is NaN.
+    """
     if pd.api.types.is_numeric_dtype(column):
         return [each.to_numpy(float)[:, None] for each in (column, column.rank())]
-    return [pd.get_dummies(column).to_numpy(float)] * 2
+    codes = pd.factorize(column)[0][:, None]
+    return [np.where(codes < 0, np.nan, codes == np.arange(max(1, codes.max() + 1)))] * 2
 
 
 def _explained(x: np.ndarray, y: np.ndarray) -> float:
