@@ -12,6 +12,7 @@ import pandas as pd
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import counted, listing
 from jaxbass.calibration.background import Background
+from jaxbass.calibration.measurement.kept import KeptRuns
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.questions import batches, ratios, replicates
 from jaxbass.calibration.questions.asking import Asking
@@ -56,6 +57,7 @@ class Emulator(Saveable):
     strays: list[str] = field(default_factory=list)  # a sentence on each run that the others contradict
     record: TrackRecord | None = None  # filled in at the first use of `track_record`
     study_name: str = ""  # for reports: the study's file or folder, unless you set another
+    kept: KeptRuns | None = None  # as for `guide`; files from jaxbass 0.1 have none either
 
     def __post_init__(self) -> None:
         self.measure_record: Callable[[], TrackRecord | None] | None = None  # set by `train`; never saved
@@ -153,7 +155,8 @@ class Emulator(Saveable):
         seed: int = 0,
         bounds: Mapping[str, tuple[float, float]] | None = None,
         prior: Mapping[str, Any] | None = None,
-        error: Mapping[str, float] | float | None = None,
+        error: Mapping[str, float] | float | pd.DataFrame | np.ndarray | str | None = None,
+        reference: tuple[Any, Mapping[str, Any] | str] | None = None,
         steps: int | None = None,
         sheet: str | Sequence[str] | None = None,
         pool: bool = False,
@@ -163,13 +166,18 @@ class Emulator(Saveable):
         """Infer the conditions that made a sample: p(conditions | sample) ∝ prior × p(sample | conditions).
 
         Args:
-            sample: a table with a row a particle, or the path of one or several files.
+            sample: a table with a row a particle, or the path of one or several files. It may lack up
+                to half of the features.
             known: conditions whose values are given.
             bounds: (low, high) for a condition. Its prior is then uniform on them, in logs if it has a
                 log scale, or `prior` cut to them.
             prior: a frozen SciPy distribution for a condition, or {level: probability} for a categorical one.
             error: the SD of an error that the sample's measurements share and the study's lack, in a
-                feature's own units: by feature, or one number for all.
+                feature's own units: by feature, or one number for all. Or the errors' covariance, as a
+                matrix or a table with features' names. Or "infer" (method "joint" only), which infers the
+                size of such errors, and of a smooth discrepancy along curves, with the conditions.
+            reference: to correct for the sample's instrument, a pair: the particles of a reference that
+                it measured, and either the reference's conditions or the name of the run that it is.
             steps: method "particle" only; of each chain, warm-up included.
             sheet: the sheet to read, if the sample is in workbooks that hold several tables.
             pool: treat the particles as one sample even if its files, or the values of a column such as
@@ -183,7 +191,9 @@ class Emulator(Saveable):
         >>> list(posterior.summary().index)
         ['x1', 'x2']
         """
-        asking = Asking(self, known, seed, bounds, prior, error, steps, sheet, pool, device, progress)
+        asking = Asking(
+            self, known, seed, bounds, prior, error, steps, sheet, pool, device, progress, reference
+        )
         return asking.calibrate([asking.read(sample)])[0]
 
     def calibrate_each(

@@ -8,18 +8,16 @@ import pandas as pd
 
 from jaxbass import runtime
 from jaxbass.basics.checks import check_count
-from jaxbass.basics.errors import InputError
-from jaxbass.basics.names import Names
 from jaxbass.basics.progress import reporting
-from jaxbass.basics.ragged import thinned
 from jaxbass.beliefs import Beliefs
 from jaxbass.calibration.cautions import combination_warnings, design_warnings, range_warnings
+from jaxbass.calibration.measurement.explanation import explain
+from jaxbass.calibration.measurement.reading import Measuring, measured
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.priors import make_space, prior_draws, tied
 from jaxbass.encoding import InputSpace
-from jaxbass.methods.protocol import Inference, Model, Query
+from jaxbass.methods.protocol import Inference, Query
 from jaxbass.methods.registry import METHODS, given_options
-from jaxbass.study.curves import CurveReduction
 from jaxbass.study.sample import Sample
 
 FLAG_LEVEL = 0.02
@@ -27,15 +25,10 @@ WELL_OUTSIDE = 0.1  # of a condition's range: further than runs like the study's
 LEAST_CHANCE_OF_APPLYING = 0.05  # below this, a condition that some levels leave blank is not reported
 
 
-class Trained(Protocol):
+class Trained(Measuring, Protocol):
     """The parts of an `Emulator` that calibration uses."""
 
     method: str
-    inputs: InputSpace
-    x: np.ndarray
-    features: list[str]
-    curves: CurveReduction
-    model: Model
     strays: list[str]
 
     def _doubts(self, inferred: list[str]) -> list[str]: ...
@@ -99,24 +92,8 @@ def make_query(emulator: Trained, sample: Sample, beliefs: Beliefs, seed: int, e
     space = design_space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=True)
     if not METHODS[emulator.method].follows_design:
         space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=False)
-    shifted, seed = _shifted(emulator, sample.particles, error), check_count("seed", seed, 0)
-    particles = emulator.curves(sample.particles)
-    return Query(emulator.model, particles, shifted, space, design_space, seed, sample.images)
-
-
-def _shifted(emulator: Trained, sample: np.ndarray, error: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-    if error is None:
-        return []
-    features, sds = emulator.features, np.zeros(sample.shape[1])
-    names = Names(features)
-    stated = error if hasattr(error, "items") else dict.fromkeys(features, error)
-    for name, sd in stated.items():
-        if not isinstance(sd, int | float | np.number) or not 0 <= sd < np.inf:
-            raise InputError(f"The error of {name} must be an SD, a number of 0 or more, not {sd!r}.")
-        sds[features.index(names.match(name, "feature"))] = sd
-    some, columns = thinned(sample, 500), np.arange(len(sds))
-    steps = (sds * (columns == column) for column in np.flatnonzero(sds))
-    return [(emulator.curves(some + step), emulator.curves(some - step)) for step in steps]
+    fields, seed = measured(emulator, sample, error), check_count("seed", seed, 0)
+    return Query(emulator.model, space=space, design_space=design_space, seed=seed, **fields)
 
 
 def extrapolating(inputs: InputSpace, name: str) -> str:
@@ -166,6 +143,15 @@ def make_posterior(
     posterior.cautions = emulator._doubts(shown) + [extrapolating(inputs, name) for name in far]
     posterior.units = dict(inputs.units)
     posterior.log = {name: offset for name, offset in inputs.log.items() if name in shown}
+    if detailed and emulator.kept is not None:
+        flagged, names = diagnostics["resembles_study"] is False, emulator.curves.names
+        posterior.explanation, diagnostics["at_fault"] = explain(
+            emulator.kept, names, inputs, emulator.x, query, list(beliefs.known), shown, flagged
+        )
+        if diagnostics["at_fault"] and not flagged and not query.unsized:
+            diagnostics["notes"].append(
+                f"At odds with the sample's other features: {diagnostics['at_fault']}."
+            )
     if detailed and found.chains is not None and shown:
         unit, rhat, ess, modes = found.chains
         columns = decoded(unit.reshape(-1, len(unknown)))[shown]

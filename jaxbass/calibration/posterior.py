@@ -29,7 +29,7 @@ class Posterior(Saveable):
         prior_draws: the same before the sample was seen.
         known: the conditions that were given, with their values.
         diagnostics: `converged`, `rhat`, `ess`, `resembles_study`, `resemblance_p`, `particles`,
-            `device` and `notes`.
+            `device`, `notes`, the features `at_fault`, and the sizes of any inferred errors.
         particle_draws: method "particle" only; [particle, draw, column of `draws`], with a categorical
             condition as the position of its level.
         particle_diagnostics: method "particle" only; each particle's worst `rhat` and `ess`.
@@ -38,6 +38,11 @@ class Posterior(Saveable):
         units: of the conditions that have one.
         log: the conditions on a log scale, each with the offset in log10(value + offset).
         background: the study and the track record behind the answer, for its report.
+        explanation: a row a feature. `misfit` is how far its mean lies above what the study expects given
+            the other features and the known conditions, in SDs; `spread_misfit` is the same of its spread.
+            `value` is its typical value, `expected` lies between `lower` and `upper` (±2 SD), and the
+            study's runs between `least` and `most`. A column such as `carries x1` has each feature's share
+            of what the features tell of that condition. None if jaxbass 0.1 trained the emulator.
 
     >>> prior = pd.DataFrame({"x1": np.linspace(0, 1, 100)})
     >>> list(Posterior("joint", prior / 4, prior).summary().columns)
@@ -56,6 +61,7 @@ class Posterior(Saveable):
     units: dict[str, str] = field(default_factory=dict)
     log: dict[str, float] = field(default_factory=dict)
     background: Background | None = None
+    explanation: pd.DataFrame | None = None
 
     @property
     def warnings(self) -> list[str]:

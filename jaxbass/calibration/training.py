@@ -16,6 +16,7 @@ from jaxbass.calibration import track_record
 from jaxbass.calibration.background import study_name
 from jaxbass.calibration.emulator import Emulator
 from jaxbass.calibration.inference import calibrate_many
+from jaxbass.calibration.measurement.kept import KeptRuns
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.strays import find_strays
 from jaxbass.encoding import InputSpace
@@ -75,6 +76,9 @@ def train(
     (emulator,) = train_many([study], method, seeds=[seed], progress=progress, **options)
     kept = study.subset(emulator.runs).varying(least=1)
     emulator.guide = FeatureGuide.of(kept.particles, kept.features, kept.run, kept.units, kept.image)
+    names = emulator.curves.names
+    column = None if size is None else names.index(match_name(size, names, "feature"))
+    emulator.kept = KeptRuns.of(kept.particles, emulator.curves, column)
     emulator.study_name = study_name(study)
     infer = partial(_infer_held_out, kept, method, seed, options)
     emulator.measure_record = partial(track_record.measure, kept, method, seed, infer)

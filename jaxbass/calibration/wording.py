@@ -84,7 +84,7 @@ def failed_checks(diagnostics: dict) -> list[str]:
     """A warning for each check that was made and failed."""
     warnings = {
         "resembles_study": "This sample does not resemble the study: no conditions in range explain it. "
-        "Do not rely on the estimates or their intervals.",
+        "Do not rely on the estimates or their intervals." + faults_in_words(diagnostics),
         "converged": "The sampler did not converge, so the estimates and intervals may be wrong.",
     }
     return [
@@ -92,6 +92,13 @@ def failed_checks(diagnostics: dict) -> list[str]:
         for check, warning in warnings.items()
         if pd.notna(diagnostics.get(check)) and not diagnostics[check]
     ]
+
+
+def faults_in_words(diagnostics: dict) -> str:
+    """A sentence to follow the warning that a sample is unlike the study, with its leading space."""
+    if (faults := diagnostics.get("at_fault")) is None:
+        return ""
+    return f" Most at fault: {faults}." if faults else " No single feature accounts for that."
 
 
 def _resemblance(resembles: bool | None) -> list[str]:

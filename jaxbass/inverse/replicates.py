@@ -75,11 +75,13 @@ def combined(likelihoods: Sequence[StudentMixture], shared: float) -> StudentMix
     ratios, axes = np.linalg.eigh(root @ np.asarray(first.forward.covariance, float) @ root.mT)
     variances = 1 + shared * np.maximum(ratios, 0)
     whitener = axes.mT / np.sqrt(variances)[..., None]
+    sizes = np.linalg.norm(root, axis=2)
     together = first._replace(
         transform=whitener @ root,
         observed=(whitener @ observed[..., None])[..., 0],
         share=np.maximum(ratios, 0) / variances,
-        log_scale=np.mean([each.log_scale for each in likelihoods], 0),
+        # Draws that claim more precision have a higher peak. Padding has none, and counts for nothing.
+        log_scale=np.sum(np.log(np.where(sizes > 1e-9 * sizes.max(), sizes, 1) / np.sqrt(variances)), 1),
     )
     # A likelihood's power answers for the emulator's part of the variance, and averaging makes that larger.
     growth = _emulators_part(together) / np.maximum(_emulators_part(first), 1e-9)

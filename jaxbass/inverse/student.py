@@ -18,6 +18,7 @@ class StudentMixture(NamedTuple):
     `forward.predict(x)` gives the summaries' mean, and a factor c ≥ 1 on the emulator's covariance at x.
     The residual `observed − transform @ mean` has uncorrelated coordinates, whose squared scales are
     1 + share · (c − 1). `share` is the emulator's part of each; the rest is the sample's own noise.
+    A `forward` of one draw may serve all the draws of the other fields.
     """
 
     forward: Any
@@ -71,13 +72,19 @@ class StudentMixture(NamedTuple):
 
     def log_density(self, x: Array) -> tuple[Array, Array]:
         """The same without `power`, so that the density integrates to 1 over the summaries."""
-        logs, distances = map_leading(lambda draw: _one_draw(draw, x), self)
+        logs, distances = self.each_draw(x)
         misfit = jnp.sum(jax.nn.softmax(logs, axis=0) * distances, 0)
         return logsumexp(logs, axis=0) - jnp.log(len(logs)), misfit
 
+    def each_draw(self, x: Array) -> tuple[Array, Array]:
+        """[draw, point]: each draw's log density, and its squared distance."""
+        if len(jax.tree.leaves(self.forward)[0]) == len(self.dof):
+            return map_leading(lambda draw: _one_draw(draw, *draw.forward.predict(x.T)), self)
+        predicted = jax.tree.map(lambda leaf: leaf[0], self.forward).predict(x.T)
+        return jax.vmap(lambda draw: _one_draw(draw, *predicted))(self._replace(forward=None))
 
-def _one_draw(draw: StudentMixture, x: Array) -> tuple[Array, Array]:
-    mean, factor = draw.forward.predict(x.T)
+
+def _one_draw(draw: StudentMixture, mean: Array, factor: Array) -> tuple[Array, Array]:
     variances = 1 + draw.share[:, None] * (factor - 1)
     distance = jnp.sum((draw.observed[:, None] - draw.transform @ mean.T) ** 2 / variances, 0)
     tails = (draw.dof + draw.outputs) * jnp.log1p(distance / draw.dof)

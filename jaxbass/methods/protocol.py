@@ -10,10 +10,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from jaxbass.basics.progress import Report
+from jaxbass.basics.ragged import Ragged
 from jaxbass.inverse.smc import Likelihood
 from jaxbass.inverse.space import Space
 from jaxbass.methods.scores import NormalScores, StandardScores
 from jaxbass.spline.chain import Draws
+
+Pairs = Sequence[tuple[np.ndarray, np.ndarray]]  # a sample, moved up and down by each independent error
+Unsized = dict[str, tuple[float, Pairs]]  # for each kind of error, a size and its pairs at that size
 
 
 class Training(NamedTuple):
@@ -50,12 +54,15 @@ class Query(NamedTuple):
     """One sample to calibrate."""
 
     model: Any  # the `Model` that the same method trained
-    sample: np.ndarray  # [particle, feature]
-    shifted: list[tuple[np.ndarray, np.ndarray]]  # the sample, moved up and down by each feature's error
+    sample: np.ndarray  # [particle, feature]; NaN throughout for a feature that it lacks
+    shifted: Pairs  # by errors of 1 SD
     space: Space  # the prior
     design_space: Space  # the same as it would be if the method followed the design
     seed: int
     images: np.ndarray | None = None  # each particle's image as a number from 0, if the sample names them
+    peers: Ragged | None = None  # particles of the study's runs, if the sample lacks features
+    unsized: Unsized | None = None  # errors whose size is to be inferred
+    sharing: int = 1  # how many replicates, which will be averaged, have this sample's errors in common
 
 
 class Inference(NamedTuple):

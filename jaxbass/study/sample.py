@@ -1,5 +1,6 @@
 """Reading a sample, and checking it against the features of a study."""
 
+import difflib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbass.basics.errors import InputError
-from jaxbass.basics.names import Names, as_list, counted, listing
+from jaxbass.basics.names import Names, as_list, counted, folded, listing
 from jaxbass.io.cells import as_labels, as_quantity, with_tidy_names
 from jaxbass.io.feature_files import Tables
 from jaxbass.io.locate import list_files
@@ -24,6 +25,7 @@ from jaxbass.study.study import Study
 
 _GUIDE_PARTICLES = 4000
 _ENOUGH_FOR_A_MEDIAN = 20
+_LIKE_SPELLING = 0.75  # difflib's ratio, which two swapped letters in a name of four still reach
 _SAMPLE_LABEL = re.compile(
     "(metadata )?(sample|specimen|batch|lot|exhibit|material|replicate)"
     "( ?(id|name|label|code|number|no|nr|#))?"
@@ -43,13 +45,15 @@ class Parts(NamedTuple):
 class Sample(NamedTuple):
     """A checked sample."""
 
-    particles: np.ndarray  # [particle, feature], finite
+    particles: np.ndarray  # [particle, feature]: finite, but NaN throughout for a feature that it lacks
     images: np.ndarray | None = None  # each particle's image as a number from 0, if they are grouped
     divisions: tuple[Parts, ...] = ()
+    instrument: Any = None  # how to correct its readings, if a reference sample showed that
 
     def rows(self, kept: np.ndarray) -> "Sample":
         """The particles at these places."""
-        return Sample(self.particles[kept], None if self.images is None else renumbered(self.images[kept]))
+        images = None if self.images is None else renumbered(self.images[kept])
+        return Sample(self.particles[kept], images, instrument=self.instrument)
 
 
 def run_as_sample(study: Study, run: str) -> Sample:
@@ -115,12 +119,18 @@ def _sizes(values: np.ndarray, shares: list[float]) -> np.ndarray:
 
 
 def read_sample(
-    sample: Any, guide: FeatureGuide, *, check_units: bool = True, sheet: str | Sequence[str] | None = None
+    sample: Any,
+    guide: FeatureGuide,
+    *,
+    check_units: bool = True,
+    sheet: str | Sequence[str] | None = None,
+    may_lack: bool = False,
 ) -> tuple[Sample, list[str]]:
     """A checked sample, and notes on what was left out.
 
     `sample` is a DataFrame, one particle as a Series or dict, an array with the features in the guide's
     order, or a path, folder, glob or list of paths. `sheet` chooses among the tables of a workbook.
+    If it `may_lack` features, those that have no column, or a wholly blank one, become NaN.
 
     >>> guide = FeatureGuide.of([np.array([[1.0, 20.0], [2.0, 30.0]])], ["area", "shade"])
     >>> read_sample({"Shade": 25, "Area": 1.5}, guide)[0].particles
@@ -130,25 +140,51 @@ def read_sample(
     if not len(table):
         raise InputError("The sample has no particles.")
     _refuse_several_runs(table, guide.run)
-    found = _feature_columns(table, guide.features, "The sample")
-    quantities = {
-        name: _feature(table, column, guide.units.get(name, ""))
-        for name, column in zip(guide.features, found, strict=True)
-    }
+    found = _feature_columns(table, guide.features)
+    others = table.columns.difference(list(found.values()), sort=False)
+    if may_lack:
+        found = {name: column for name, column in found.items() if table[column].notna().any()}
+    lacking = [name for name in guide.features if name not in found]
+    absence = _absence(lacking, list(others), may_lack and bool(found))
+    quantities = {name: _feature(table, column, guide.units.get(name, "")) for name, column in found.items()}
     columns = {name: quantity.values for name, quantity in quantities.items()}
     complete, notes = complete_rows(columns)
     if not complete.any():
         raise InputError(f"No particle of the sample has a number for every feature: {notes[0]}")
     particles = kept_rows(columns, complete)
+    if lacking:
+        particles = pd.DataFrame(particles, columns=list(found)).reindex(columns=guide.features).to_numpy()
     if check_units:
         _refuse_other_units(particles, guide)
     limits = [note for name, quantity in quantities.items() for note in quantity.limit_notes(name)]
     named = Names(table.columns).find(guide.image) if guide.image else None
-    others = table.columns.difference(found, sort=False)
     codes = image_codes(table, named or image_column(table, others))
     images = None if codes is None else renumbered(codes[complete])
     divisions = tuple(parts._replace(codes=parts.codes[complete]) for parts in _divisions(table, others))
-    return Sample(particles, images, divisions), [*table.attrs.get("notes", []), *limits, *notes]
+    return Sample(particles, images, divisions), [*table.attrs.get("notes", []), *absence, *limits, *notes]
+
+
+def lacks(where: str, features: list[str]) -> str:
+    return f"{where} lacks {counted(len(features), 'feature')} of the study: {listing(map(repr, features))}."
+
+
+def _absence(lacking: list[str], spare: list[str], allowed: bool) -> list[str]:
+    """A note on the features that a sample lacks. One that seems only to be misspelt is refused."""
+    if not lacking:
+        return []
+    start = lacks("The sample", lacking)
+    others = f" Its other columns are {listing(map(repr, spare), 12)}." if spare else ""
+    if not allowed:
+        raise InputError(start + others)
+    spellings = {folded(column): column for column in spare}
+    for name in lacking[:100]:  # each is compared with every spare column
+        longer = [key for key in spellings if re.match(rf"{re.escape(folded(name))}[\W_]", key)]
+        if near := difflib.get_close_matches(folded(name), spellings, 1, _LIKE_SPELLING) or longer:
+            raise InputError(
+                f"{start} Is its column {spellings[near[0]]!r} meant to be {name!r}? If so, rename it. If "
+                "not, remove it, and the sample will be calibrated from its other features."
+            )
+    return [f"{start} The rest are used, and the intervals allow for the loss.{others}"]
 
 
 def _divisions(table: pd.DataFrame, candidates: Sequence[str]) -> list[Parts]:
@@ -172,10 +208,13 @@ def as_paths(source: Any) -> list[str | os.PathLike[str]]:
 
 
 def joined_files(tables: Tables, features: list[str]) -> pd.DataFrame:
-    """The files of one sample as one table, provided that each has every feature."""
+    """The files of one sample as one table, provided that they have the same features."""
     filled = {str(file): table for file, table in tables.items() if len(table)}
-    for file, table in filled.items():
-        _feature_columns(table, features, file)
+    found = {file: _feature_columns(table, features) for file, table in filled.items()}
+    anywhere = set().union(*found.values())
+    for file, own in found.items():
+        if lacking := [name for name in features if name in anywhere and name not in own]:
+            raise InputError(f"{lacks(file, lacking)} The sample's other files do not.")
     whole = concatenated(tables)
     whole.attrs["file_names"] = list(filled)
     return whole
@@ -214,21 +253,15 @@ def _from_array(values: np.ndarray, features: list[str]) -> pd.DataFrame:
     return pd.DataFrame(table, columns=features)
 
 
-def _feature_columns(table: pd.DataFrame, features: list[str], where: str) -> list[str]:
+def _feature_columns(table: pd.DataFrame, features: list[str]) -> dict[str, str]:
+    """The column of each feature that has one."""
     names = Names(table.columns)
     # Where the study has both T and t, one column cannot stand for the two.
-    found = {
+    return {
         name: column
         for name in features
         if (column := names.find(name)) and (column == name or column not in features)
     }
-    if lacking := [name for name in features if name not in found]:
-        spare = listing(map(repr, table.columns.difference(list(found.values()), sort=False)), 12)
-        raise InputError(
-            f"{where} lacks {counted(len(lacking), 'feature')} of the study: {listing(map(repr, lacking))}."
-            + (f" Its other columns are {spare}." if spare else "")
-        )
-    return list(found.values())
 
 
 def _refuse_other_units(particles: np.ndarray, guide: FeatureGuide) -> None:

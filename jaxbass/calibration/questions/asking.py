@@ -12,6 +12,7 @@ from jaxbass.basics.progress import silent
 from jaxbass.beliefs import Beliefs
 from jaxbass.calibration.background import Background
 from jaxbass.calibration.inference import Trained, calibrate_many, make_query
+from jaxbass.calibration.measurement.reading import check_features, measured, read_reference
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.questions.pooling import refuse_unlike_parts
 from jaxbass.inverse.evidence import Explored
@@ -52,9 +53,14 @@ class Asking:
     pool: bool = False
     device: str | None = None
     progress: bool = False
+    reference: Any = None
 
     def __post_init__(self) -> None:
         self.beliefs = Beliefs.of(self.emulator.inputs, self.known, self.bounds, self.prior)
+        self.instrument, self.instrument_notes = None, list[str]()
+        if self.reference is not None:
+            found = read_reference(self.emulator, self.guide, self.reference, self.sheet)
+            self.instrument, self.instrument_notes = found
 
     @property
     def guide(self) -> FeatureGuide:
@@ -63,15 +69,16 @@ class Asking:
 
     def read(self, source: Any) -> Read:
         """One sample, checked against the study and, unless `pool`, for being one material."""
-        sample, notes = read_sample(source, self.guide, sheet=self.sheet)
+        sample, notes = read_sample(source, self.guide, sheet=self.sheet, may_lack=True)
+        sample = sample._replace(instrument=self.instrument)
+        notes += check_features(self.emulator, sample) + self.instrument_notes
         if sample.divisions and not self.pool:
             query = make_query(self.emulator, sample, self.beliefs, self.seed, None)
 
             def likelihoods(parts: list[Sample]) -> Sequence[Any]:
-                curves = self.emulator.curves
-                return self.likelihoods(
-                    [query._replace(sample=curves(part.particles), images=part.images) for part in parts]
-                )
+                # The parts share the instrument's errors, which therefore excuse no difference between them.
+                queries = (query._replace(**measured(self.emulator, part, None)) for part in parts)
+                return self.likelihoods([each._replace(shifted=[]) for each in queries])
 
             refuse_unlike_parts(sample, likelihoods)
         return Read(sample, notes)

@@ -150,7 +150,8 @@ def read_each(asking: Asking, samples: Any, column: str) -> tuple[dict[str, Read
 def calibrate_each(asking: Asking, samples: Any, column: str) -> Answers:
     """See `Emulator.calibrate_each`. All samples get the same seed, so none depends on the others."""
     usable, failed = read_each(asking, samples, column)
-    waiting, quiet = list(usable.values()), replace(asking, progress=False)
+    # The samples carry their correction, so the reference is not read again.
+    waiting, quiet = list(usable.values()), replace(asking, progress=False, reference=None)
     posteriors: list[Posterior] = []
     with runtime.using(asking.device), reporting("Calibrating", asking.progress) as report:
         size, advance = runtime.batch_size(BYTES_A_SAMPLE), report(len(waiting))

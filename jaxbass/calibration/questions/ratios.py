@@ -18,6 +18,7 @@ from jaxbass.calibration.priors import make_space
 from jaxbass.calibration.questions.asking import Asking, explore, refuse_copies
 from jaxbass.calibration.questions.batches import by_sentence
 from jaxbass.calibration.questions.recipes import described, read_recipes
+from jaxbass.calibration.wording import faults_in_words
 from jaxbass.inverse.evidence import Explored, log_ratios_of_pairs, with_idle_unknowns
 from jaxbass.methods.protocol import Query
 
@@ -144,9 +145,10 @@ def same_conditions(asking: Asking, first: Any, second: Any) -> Ratio:
 def _warnings(asking: Asking, posteriors: dict[str, Posterior], converged: bool) -> list[str]:
     """What speaks against any ratio for these samples."""
     emulator, beliefs = asking.emulator, asking.beliefs
-    unlike = [name for name, each in posteriors.items() if not each.diagnostics["resembles_study"]]
+    checks = {name: each.diagnostics for name, each in posteriors.items()}
+    unlike = {name: faults_in_words(each) for name, each in checks.items() if not each["resembles_study"]}
     return [
-        *(UNLIKE.replace("It", name, 1) for name in unlike),
+        *(UNLIKE.replace("It", name, 1) + faults for name, faults in unlike.items()),
         *[UNSETTLED] * (not converged),
         *emulator._doubts(beliefs.unknown(emulator.inputs)),
         *design_warnings(emulator.inputs, emulator.x, beliefs),

@@ -34,9 +34,12 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
         return first
     emulator, beliefs = asking.emulator, asking.beliefs
     queries = [asking.query(each.sample) for each in replicates.values()]
-    likelihoods = asking.likelihoods(queries)
+    likelihoods = sharing = asking.likelihoods(queries)
+    if any(query.shifted or query.unsized or query.peers for query in queries):
+        # An instrument's errors are the same for every replicate, so they must not average out.
+        sharing = asking.likelihoods([query._replace(sharing=len(queries)) for query in queries])
     with runtime.using(asking.device):
-        together = combined(likelihoods, shared_noise(likelihoods))
+        together = combined(sharing, shared_noise(sharing))
         ((found, _),) = sample_until_converged([together], queries[:1], silent)
         disagreements = _disagreements(list(apart), explore(likelihoods, queries))
         # Each replicate is a further chance of a false alarm, so the worst one's p-value is scaled up.
@@ -59,6 +62,10 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
         "replicates_agree": not disagreements,
     }
     posterior.background = first.background
+    worst = list(apart.values())[int(np.argmin(chances))]
+    if worst.explanation is not None:
+        posterior.explanation = worst.explanation
+        posterior.diagnostics["at_fault"] = worst.diagnostics["at_fault"]
     return posterior
 
 

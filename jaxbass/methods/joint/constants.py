@@ -134,6 +134,8 @@ LARGEST_SAMPLING_SHARE = 0.9
 # Images' effects are learned from 20 to 400 images, which give a variance to ±30% and ±7%.
 # At most 200 particles of each are used.
 FEWEST_IMAGES, MOST_IMAGES, MOST_OF_AN_IMAGE = 20, 400, 200
+# An inferred error is at most this many of the study's SDs. A larger one would leave nothing to be learned.
+LARGEST_INFERRED = 1.5
 
 # Step 6: the likelihood
 

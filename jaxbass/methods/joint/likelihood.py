@@ -2,24 +2,31 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 from scipy.special import fdtrc, stdtr
 
 from jaxbass import runtime
 from jaxbass.inverse.student import StudentMixture
 from jaxbass.methods.joint import constants as c
+from jaxbass.methods.joint.error_sizes import grid_of_sizes
 from jaxbass.methods.joint.forward.stack import Stack
 from jaxbass.methods.joint.summaries.observing import Observed
 
 
 def likelihood_of(forward: Any, observed: Observed) -> StudentMixture:
     """The density of the sample's summaries under a `Forward` whose fields are [draw, ...]."""
-    slope, dof = observed.slope, forward.dof
+    slope, added = observed.slope, observed.covariance
+    if observed.unsized:
+        added = added + np.tensordot(grid_of_sizes(forward, observed) ** 2, [*observed.unsized.values()], 1)
+        if len(forward.dof) > 1:  # the sizes take the model's draws in turn
+            forward = jax.tree.map(lambda leaf: np.resize(leaf, (len(added), *leaf.shape[1:])), forward)
+    dof = np.resize(forward.dof, len(added)) if observed.unsized else forward.dof
     own = np.asarray(forward.covariance, float) * np.outer(slope, slope)
     if not isinstance(forward, Stack):
         # Its tails were not set from held-out runs. A few runs cannot tell the noise's scale either.
         dof = np.minimum(dof, min(c.UNCHECKED_DOF, observed.runs - 2))
-    likelihood = StudentMixture.of(forward, observed.values, slope, own, observed.covariance, dof)
+    likelihood = StudentMixture.of(forward, observed.values, slope, own, added, dof)
     if isinstance(forward, Stack):
         # The power answers for the emulator's part of the noise, and not for the sample's own.
         likelihood = likelihood._replace(power=1 / (1 + likelihood.share.mean(1) * (1 / forward.power - 1)))

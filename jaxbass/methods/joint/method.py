@@ -13,6 +13,7 @@ from jaxbass.basics.names import counted, match_name
 from jaxbass.basics.progress import Report
 from jaxbass.inverse.student import StudentMixture
 from jaxbass.methods.joint import constants as c
+from jaxbass.methods.joint.error_sizes import report_sizes
 from jaxbass.methods.joint.forward.format_1 import SavedSpline
 from jaxbass.methods.joint.forward.interface import Forward, fit_users_model
 from jaxbass.methods.joint.forward.weighing import MEMBERS, Fitted, fit_stacks
@@ -91,6 +92,8 @@ class Joint:
         for i, (inference, misfit) in enumerate(results):
             query, observed, misfit = queries[i], samples[i], misfit / float(likelihoods[i].power[0])
             inference.diagnostics["resemblance_p"] = resemblance_p(query.model.forward, observed, misfit)
+            if observed.unsized and detailed:
+                report_sizes(query, observed, likelihoods[i], inference)
             if observed.wild:
                 inference.notes.append(f"{counted(observed.wild, 'wild particle')} left out.")
             if not query.model.converged:
@@ -99,5 +102,13 @@ class Joint:
 
 
 def _observe(query: Query) -> tuple[Observed, StudentMixture]:
-    observed = observe(query.model.summariser, query.sample, query.shifted, query.images)
+    observed = observe(
+        query.model.summariser,
+        query.sample,
+        query.shifted,
+        query.images,
+        query.peers,
+        query.unsized,
+        query.sharing,
+    )
     return observed, likelihood_of(query.model.forward, observed)

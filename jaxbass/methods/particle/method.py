@@ -1,16 +1,20 @@
 """Method "particle", which is the paper's, and method "product", which shares its surfaces."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from jaxbass.basics.errors import InputError
 from jaxbass.basics.progress import Report, silent
 from jaxbass.inverse.smc import Likelihood
 from jaxbass.methods.joint.method import Joint
 from jaxbass.methods.particle import pooling
 from jaxbass.methods.particle.model import ParticleModel, fit_surfaces
 from jaxbass.methods.protocol import Inference, Query, Training
+
+UNINFORMATIVE = 100  # SDs of a feature
 
 
 class Particle:
@@ -42,7 +46,14 @@ class Particle:
     def calibrate(
         self, queries: Sequence[Query], report: Report, detailed: bool, **options: Any
     ) -> list[Inference]:
-        found = pooling.calibrate(queries, report, options.get("steps"), detailed)
+        if any(query.unsized for query in queries):
+            raise InputError(
+                "Method particle cannot infer an error's size, since each of its chains sees one particle. "
+                "State the error, or use method joint."
+            )
+        found = pooling.calibrate(
+            [_completed(query) for query in queries], report, options.get("steps"), detailed
+        )
         if not detailed:
             return found
         checks = Joint().calibrate(self._of_whole_samples(queries), report, detailed)
@@ -54,6 +65,18 @@ class Particle:
         for query in queries:
             self.complete(query.model)
         return [query._replace(model=query.model.whole_sample, space=query.design_space) for query in queries]
+
+
+def _completed(query: Query) -> Query:
+    """A lacking feature gets the study's mean, with an error so large that it tells nothing."""
+    if query.peers is None:
+        return query
+    scores, lacking = query.model.scores, np.isnan(query.sample[0])
+    filled = partial(np.where, lacking, scores.mean)
+    steps = np.diag(UNINFORMATIVE * scores.sd)[lacking]
+    shifted = [(filled(up), filled(down)) for up, down in query.shifted]
+    shifted += [(scores.mean + step[None], scores.mean - step[None]) for step in steps]
+    return query._replace(sample=filled(query.sample), shifted=shifted)
 
 
 class Product(Particle):

@@ -1,14 +1,16 @@
 """A sample's summaries, and how noisy they are."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxbass.basics.ragged import Ragged, lone
+from jaxbass.methods.joint import constants as c
+from jaxbass.methods.joint.summaries.filling import Filling
 from jaxbass.methods.joint.summaries.moments import Moments
 from jaxbass.methods.joint.summaries.sample_noise import SampleNoise
 from jaxbass.methods.joint.summaries.summariser import Summariser
+from jaxbass.methods.protocol import Pairs, Unsized
 
 
 class Observed(NamedTuple):
@@ -22,32 +24,52 @@ class Observed(NamedTuple):
     far_outside: bool  # whether most of its particles lie far outside the study's values
     wild: int  # particles left out
     runs: int  # in the study
+    unsized: dict[str, np.ndarray] | None = None  # the covariance that each inferred error has at a size of 1
 
 
 def observe(
     summariser: Summariser,
     sample: np.ndarray,
-    shifted: Sequence[tuple[np.ndarray, np.ndarray]],
+    shifted: Pairs,
     images: np.ndarray | None = None,
+    peers: Ragged | None = None,
+    unsized: Unsized | None = None,
+    sharing: int = 1,
 ) -> Observed:
-    """`shifted` holds the sample moved up and down by each feature's measurement error."""
+    """The arguments after the first are those of a `Query`."""
+    filling = None if peers is None else Filling.fit(summariser, peers, sample)
+    if filling is not None:
+        sample = filling.filled(sample)
     placed, tame = summariser.coordinates(lone(sample))
     (values,), (remainders,) = summariser.directions(placed)
     sizes = None if summariser.coordinates.size is None else sample[tame, summariser.coordinates.size]
     noise = _of_sampling(summariser, len(placed.values), sizes)
     if summariser.images is not None:
         noise = noise.with_images(summariser.images, summariser.images.excess(len(sample), images))
+    usual, steps = noise.remainders, np.zeros((0, len(values)))
+    if filling is not None:
+        values, steps = filling.restored(values), filling.errors
+        usual = usual + np.random.default_rng(0).choice(filling.remainders, usual.shape[:2])
     if shifted:
-        noise = _with_errors(summariser, noise, shifted)
+        moved, left = _effects(summariser, shifted, filling, usual.shape[:2], 1)
+        steps, usual = np.vstack([steps, moved]), usual + left
+    inferred = {}
+    for name, (size, pairs) in (unsized or {}).items():
+        # The remainders do not enter the likelihood, so they are excused whatever size may be inferred.
+        moved, left = _effects(summariser, pairs, filling, usual.shape[:2], c.LARGEST_INFERRED / size)
+        moved /= c.LARGEST_INFERRED * summariser.scale
+        inferred[name], usual = sharing * moved.T @ moved, usual + left
+    covariance = noise.covariance + sharing * steps.T @ steps
     return Observed(
         values=(values - noise.offset - noise.slope * summariser.centre) / summariser.scale,
         slope=noise.slope,
-        covariance=noise.covariance / np.outer(summariser.scale, summariser.scale),
+        covariance=covariance / np.outer(summariser.scale, summariser.scale),
         remainders=remainders,
-        usual_remainders=noise.remainders,
+        usual_remainders=usual,
         far_outside=bool(summariser.coordinates.scores.far_outside(sample).mean() > 0.5),
         wild=len(sample) - len(placed.values),
         runs=len(summariser.remainders),
+        unsized=inferred or None,
     )
 
 
@@ -73,19 +95,19 @@ def _of_sampling(summariser: Summariser, count: int, sizes: np.ndarray | None) -
     )
 
 
-def _with_errors(
-    summariser: Summariser, noise: SampleNoise, shifted: Sequence[tuple[np.ndarray, np.ndarray]]
-) -> SampleNoise:
-    """Each feature's error moves the summaries along one line, and adds to the remainders."""
-    steps, moves = [], []
-    for pair in shifted:
-        placed = Ragged.of([summariser.coordinates.of(each) for each in pair])
-        moments = Moments.of(placed)
-        steps.append(np.subtract(*summariser.directions(placed, moments).values) / 2)
-        moves.append([(up - down) / 2 for up, down in moments])
-    draws = np.random.default_rng(0).normal(size=(*noise.remainders.shape[:2], len(shifted)))
-    errors = Moments(*(draws @ np.array(field) for field in zip(*moves, strict=True)))
-    return noise._replace(
-        covariance=noise.covariance + np.transpose(steps) @ steps,
-        remainders=noise.remainders + np.abs(summariser.directions.left_out(errors)),
-    )
+def _effects(
+    summariser: Summariser, pairs: Pairs, filling: Filling | None, shape: tuple[int, ...], factor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Errors `factor` times those of the pairs. Each moves the summaries along one line [error, summary].
+
+    Also returns draws [*shape, 3] of what they add to the remainders.
+    """
+    runs = [each if filling is None else filling.filled(each) for pair in pairs for each in pair]
+    placed = Ragged.of(runs)
+    placed = placed.holding(summariser.coordinates.of(placed.values))
+    moments = Moments.of(placed)
+    values = summariser.directions(placed, moments).values
+    values = values if filling is None else filling.restored(values)
+    steps, *moves = (factor * (field[::2] - field[1::2]) / 2 for field in (values, *moments))
+    draws = np.random.default_rng(0).normal(size=(*shape, len(pairs)))
+    return steps, np.abs(summariser.directions.left_out(Moments(*(draws @ move for move in moves))))
