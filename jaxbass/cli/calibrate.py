@@ -102,19 +102,24 @@ def compare(first: str, second: str, level: float, **options: Any) -> None:
 
 
 def _prepare(
-    options: dict[str, Any], inputs: Mapping[str, Sequence[str]], kind: str, names: list[str]
+    options: dict[str, Any], inputs: Mapping[str, Sequence[Any]], kind: str, names: list[str]
 ) -> tuple[Any, dict[str, Any], Callable[[Any, float | None], Path]]:
     """Check all that can be checked before the work starts.
 
     Returns the emulator, the arguments of its `calibrate`, and a function that writes a result's report.
     """
     from jaxbass.basics.names import counted, listing
-    from jaxbass.cli.values import calibration_arguments, known_values
+    from jaxbass.cli.values import calibration_arguments, error_files, known_values, reference_arguments
     from jaxbass.io.locate import list_files
     from jaxbass.report import write_report
     from jaxbass.report.folder import check_folder
 
     model, out, overwrite = options["model"], options["out"], options["overwrite"]
+    further = {
+        "Reference": options["reference"] and [options["reference"]],
+        "Errors": error_files(options["error"]),
+    }
+    inputs = {**inputs, **{role: paths for role, paths in further.items() if paths}}
     emulator, files = jaxbass.load(model), {role: list_files(paths) for role, paths in inputs.items()}
     if not isinstance(emulator, jaxbass.Emulator):
         raise InputError(
@@ -125,6 +130,7 @@ def _prepare(
     steps.keep_apart(out, [path for paths in inputs.values() for path in paths])
     arguments = calibration_arguments(options, emulator) | taken(options, "sheet", "pool", "seed", "device")
     arguments |= {"known": known_values(options["known"], emulator), "progress": True}
+    arguments |= reference_arguments(options, emulator)
     provenance = steps.provenance(sources)
     lines = [
         f"Emulator: method {emulator.method}, trained on {counted(len(emulator.runs), 'run')}",

@@ -111,7 +111,8 @@ calibration_options = _together(
     ),
     list_option(
         "--error",
-        "The SD of an error that the sample's measurements share: one for all, or as area=0.5.",
+        "The SD of an error that the sample's measurements share: one for all, or as area=0.5. "
+        "Or a FILE with the errors' covariance, or infer.",
         "[NAME=]SD",
     ),
     steps_option,
@@ -140,6 +141,11 @@ question_options = _together(
     list_option("--known", "Conditions that are given, as feed=solid.", "NAME=VALUE"),
     sheet_option,
     click.option("--pool", is_flag=True, help="Pool a sample's files or labels even if they differ."),
+    click.option("--reference", metavar="SAMPLE", help="A known sample, measured on the same instrument."),
+    click.option(
+        "--reference-run", metavar="NAME", help="The study's run that the reference measures again."
+    ),
+    list_option("--reference-known", "Or else the reference's conditions.", "NAME=VALUE"),
     calibration_options,
     running_options,
 )

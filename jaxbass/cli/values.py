@@ -1,7 +1,9 @@
 """Turning NAME=VALUE options into the library's arguments, once the names are known."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,6 +12,7 @@ import scipy  # its submodules load on first use, and stats takes half a second
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names
 from jaxbass.io.cells import as_quantity
+from jaxbass.io.reading import read_table
 
 # Each family's parameters, and the distribution that they give, or False where they give none.
 _DISTRIBUTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
@@ -51,7 +54,31 @@ def _halves(name: str, text: str) -> tuple[str, str]:
     return ":".join(parts[: len(parts) // 2]), ":".join(parts[len(parts) // 2 :])
 
 
-def _error(items: list[str], model: Any) -> float | dict[str, float]:
+def reference_arguments(options: dict[str, Any], model: Any) -> dict[str, Any]:
+    """`reference`, if it was given."""
+    sample, run, known = (options[f"reference{end}"] for end in ("", "_run", "_known"))
+    if sample is None and run is None and known is None:
+        return {}
+    if sample is None or (run is None) == (known is None):
+        raise InputError("Give --reference together with either --reference-run or --reference-known.")
+    return {
+        "reference": (sample, run or _pairs(known or [], model.conditions, "condition", "--reference-known"))
+    }
+
+
+def error_files(items: list[str] | None) -> list[Path]:
+    """The file of a covariance, if --error names one. A number has no letters after a dot."""
+    named = items and len(items) == 1 and re.fullmatch(r"[^=]*\.[a-z]{2,}[0-9]?", items[0], re.IGNORECASE)
+    return [Path(item).expanduser() for item in items or [] if named]
+
+
+def _error(items: list[str], model: Any) -> Any:
+    if [item.lower() for item in items] == ["infer"]:
+        return "infer"
+    for file in error_files(items):
+        table = read_table(file)
+        labelled = len(table.columns) > len(table)  # its first column then names the rows
+        return table.set_index(table.columns[0]) if labelled else table
     if len(items) == 1 and "=" not in items[0]:
         return _numbers(items[0], "SD", "--error ")[0]
     pairs = _pairs(items, model.features, "feature", "--error")

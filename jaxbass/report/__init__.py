@@ -1,6 +1,7 @@
 """Figures and the HTML report: `from jaxbass import report`."""
 
 from jaxbass.report.answers import plot_pairs, plot_ratios, plot_samples
+from jaxbass.report.explanation import plot_explanation
 from jaxbass.report.figures import plot_errors, plot_posterior, plot_predictions, plot_probabilities
 from jaxbass.report.provenance import Provenance
 from jaxbass.report.results import write_report
@@ -17,6 +18,7 @@ __all__ = [
     "panels",
     "plot_coverage",
     "plot_errors",
+    "plot_explanation",
     "plot_fit",
     "plot_main_effects",
     "plot_pairs",

@@ -57,7 +57,7 @@ def _draw_regions(axes: Axes, both: pd.DataFrame, offsets: list[float | None], l
         axes.contourf(x, y, density.T, [least, 2 * ordered[-1]], colors=COLORS[0], alpha=0.35)
 
 
-def _rows_figure(count: int, names: pd.Index, width: float) -> tuple[Figure, list[Axes]]:
+def rows_figure(count: int, names: pd.Index, width: float) -> tuple[Figure, list[Axes]]:
     """Panels with a row for each name, from the top down."""
     figure, grid = panels(count, width=width, height=0.9 + 0.17 * min(len(names), MOST_NAMED))
     shown = range(0, len(names), -(-len(names) // MOST_NAMED))
@@ -82,7 +82,7 @@ def plot_samples(summary: pd.DataFrame, title: str | None = None, log: Scales = 
     summary = checked(summary, "sample", "condition", "estimate", "lower", "upper")
     summary = summary.assign(flagged=summary.get("flagged", False))
     names, conditions = pd.Index(summary["sample"].unique()), summary.groupby("condition", sort=False)
-    figure, grid = _rows_figure(conditions.ngroups, names, 2.6)
+    figure, grid = rows_figure(conditions.ngroups, names, 2.6)
     marks = {False: ("estimate and interval", COLORS[0], "o"), True: ("has a warning", ALARM, "X")}
     for axes, (condition, samples) in zip(grid, conditions, strict=True):
         set_scale(axes, "x", (log or {}).get(condition), 4)
@@ -106,7 +106,7 @@ def plot_ratios(weights: pd.DataFrame, bound: float | None = None, title: str | 
     """
     weights = checked(weights, "recipe", "log10_ratio", "probability")
     ranked = weights.sort_values("probability", ascending=False, kind="stable")
-    figure, (axes,) = _rows_figure(1, pd.Index(ranked["recipe"]), 5.2)
+    figure, (axes,) = rows_figure(1, pd.Index(ranked["recipe"]), 5.2)
     values = ranked["log10_ratio"]
     axes.barh(range(len(ranked)), values, 0.6, color=np.where(values > 0, COLORS[0], GREY))
     axes.axvline(0, color="black", linewidth=0.8)

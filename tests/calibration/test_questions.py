@@ -44,14 +44,14 @@ def width(posterior):
 
 
 def test_a_batch_answers_as_single_calls_do_and_goes_on_past_a_bad_sample(emulator):
-    samples = {"S1": made(1, 20), "bad": made(2, 30).drop(columns="b"), "S3": made(3, 40, "wet")}
+    samples = {"S1": made(1, 20), "bad": made(2, 30)[["a"]], "S3": made(3, 40, "wet")}
     answers = emulator.calibrate_each(samples)
     assert list(answers) == ["S1", "S3"]
     np.testing.assert_allclose(answers.summary(0.8).loc["S3"], emulator.calibrate(samples["S3"]).summary(0.8))
     assert answers.probabilities["S3", "feed", "wet"] > 0.9
-    assert "lacks 1 feature" in answers.diagnostics.at["bad", "error"]
+    assert "lacks 2 features" in answers.diagnostics.at["bad", "error"]
     assert repr(answers).startswith("WARNING: bad: Not calibrated.")
-    with pytest.raises(KeyError, match="lacks 1 feature"):
+    with pytest.raises(KeyError, match="lacks 2 features"):
         answers["bad"]
 
 

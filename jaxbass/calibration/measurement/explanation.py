@@ -55,10 +55,15 @@ class Regressions(NamedTuple):
             fits.append(cls(centre, scale, axes, shrinkage, np.sqrt(np.mean(residuals**2, 0) + 1e-12)))
         return min(fits, key=lambda fit: np.log(fit.sds[:judged]).sum())
 
+    @property
+    def precisions(self) -> np.ndarray:
+        """[column]: the diagonal of that matrix."""
+        return 1 - self.shrinkage @ self.axes**2
+
     def residuals(self, offsets: np.ndarray) -> np.ndarray:
         """Of rows [..., column] that are given as offsets from the centre; in units of `scale`."""
         rows = offsets / self.scale
-        return (rows - rows @ self.axes.T * self.shrinkage @ self.axes) / (1 - self.shrinkage @ self.axes**2)
+        return (rows - rows @ self.axes.T * self.shrinkage @ self.axes) / self.precisions
 
     def correlations(self, targets: np.ndarray, table: np.ndarray) -> np.ndarray:
         """[column, target], after the columns are decorrelated with the least change (CAR scores)."""
@@ -104,18 +109,22 @@ def explain(
 
     if (key := (count, *given, present.tobytes())) not in kept.worked_out:
         kept.worked_out[key] = regressions(present)
-    whole, sound, faults = kept.worked_out[key], present.copy(), list[int]()
-    found = misfits(whole)
+    fit = whole = kept.worked_out[key]
+    sound, faults, found = present.copy(), list[int](), misfits(whole)
     limit = -stdtrit(min(len(runs) - 1, FAULT_DOF), FAULT_CHANCE / (2 * judged * present.sum()))
     blamable = np.arange(len(features)) != kept.size  # a sieved sample's sizes are no fault
     while len(faults) < MOST_FAULTS:
-        worst = np.abs(_in_sds(found)).max(0) * sound * blamable
-        if worst.max() < (SUSPECT if flagged and not faults else limit):
+        sizes = np.abs(_in_sds(found)) * sound * blamable
+        suspects = sizes > (SUSPECT if flagged and not faults else limit)
+        if not suspects.any():
             break
-        faults.append(int(worst.argmax()))
-        # A faulty feature makes those that go with it look wrong too, so they are judged again without it.
+        # Two features that go together are about equally far off. The likelihood tells which one moved.
+        gains = sizes * (fit.sds * np.sqrt(fit.precisions))[: sizes.size].reshape(sizes.shape)
+        faults.append(int((gains * suspects).max(0).argmax()))
+        # Its partners only seemed wrong, so all the rest are judged again without it.
         sound[faults[-1]] = False
-        found = np.where(sound, misfits(regressions(sound)), found)
+        fit = regressions(sound)
+        found = np.where(sound, misfits(fit), found)
     misfit, (residual, sd) = _in_sds(found), found[:, 0]
     expected = own[0] - residual
     values = {"value": own[0], "expected": expected, "lower": expected - 2 * sd, "upper": expected + 2 * sd}

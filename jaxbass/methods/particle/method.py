@@ -1,7 +1,6 @@
 """Method "particle", which is the paper's, and method "product", which shares its surfaces."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,7 +71,10 @@ def _completed(query: Query) -> Query:
     if query.peers is None:
         return query
     scores, lacking = query.model.scores, np.isnan(query.sample[0])
-    filled = partial(np.where, lacking, scores.mean)
+
+    def filled(particles: np.ndarray) -> np.ndarray:
+        return np.where(lacking, scores.mean, particles)
+
     steps = np.diag(UNINFORMATIVE * scores.sd)[lacking]
     shifted = [(filled(up), filled(down)) for up, down in query.shifted]
     shifted += [(scores.mean + step[None], scores.mean - step[None]) for step in steps]

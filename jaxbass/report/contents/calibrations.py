@@ -8,17 +8,18 @@ from jaxbass.calibration.questions.batches import Answers, batch_answer
 from jaxbass.calibration.wording import posterior_answer, with_unit, with_units
 from jaxbass.report import answers, figures
 from jaxbass.report.contents.parts import Parts, figure_title, image_files, in_plain_words
+from jaxbass.report.explanation import explanation_tables, plot_explanation
 from jaxbass.report.folder import Content
 from jaxbass.report.page import Picture
 
 CALIBRATION, BATCH = "calibration", "batch of calibrations"
 MOST_IN_PAIRS = 5  # conditions, which give ten panels
-_TABLES = ["summary.csv", "information.csv", "diagnostics.csv", "probabilities.csv"]
+_TABLES = ["summary.csv", "information.csv", "diagnostics.csv", "probabilities.csv", "explanation.csv"]
 
 
 def calibration_files() -> list[str]:
     """What `calibration` may write, for a command to check before it starts."""
-    return ["posterior.jaxbass", *_TABLES, *image_files("posterior", "pairs")]
+    return ["posterior.jaxbass", *_TABLES, *image_files("posterior", "pairs", "explanation")]
 
 
 def batch_files() -> list[str]:
@@ -55,6 +56,14 @@ def calibration(posterior: Posterior, level: float, title: str | None) -> Parts:
             "better than it tells either.",
         )
     tables = {"The sample and the sampler": in_plain_words(checks)}
+    if posterior.explanation is not None:
+        files["explanation.csv"] = posterior.explanation.reset_index()
+        tables |= explanation_tables(posterior)
+        pictures["explanation"] = Picture.of(
+            plot_explanation(posterior.explanation, title),
+            "Each feature of the sample, against what the study expects from its other features and the "
+            "known conditions. An ordinary feature lies within the blue band about 19 times in 20.",
+        )
     options = {"method": posterior.method, "known": posterior.known, "level": level}
     return Parts(CALIBRATION, answer, pictures, tables, files, options, posterior.background)
 
@@ -70,6 +79,9 @@ def batch(result: Answers, level: float, title: str | None) -> Parts:
     }
     if len(result.probabilities):
         files["probabilities.csv"] = result.probabilities.reset_index()
+    if first.explanation is not None:
+        explanations = {name: each.explanation for name, each in result.items()}
+        files["explanation.csv"] = pd.concat(explanations, names=["sample"]).reset_index()
     pictures = {}
     if len(summary):
         shown = summary.assign(
