@@ -127,7 +127,7 @@ def _prepare(
         )
     sources = [model, *(file for each in files.values() for file in each)]
     check_folder(out, kind, names, sources, overwrite)
-    steps.keep_apart(out, [path for paths in inputs.values() for path in paths])
+    steps.keep_apart(out, [str(path) for paths in inputs.values() for path in paths])
     arguments = calibration_arguments(options, emulator) | taken(options, "sheet", "pool", "seed", "device")
     arguments |= {"known": known_values(options["known"], emulator), "progress": True}
     arguments |= reference_arguments(options, emulator)

@@ -34,12 +34,13 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
         return first
     emulator, beliefs = asking.emulator, asking.beliefs
     queries = [asking.query(each.sample) for each in replicates.values()]
-    likelihoods = sharing = asking.likelihoods(queries)
+    likelihoods = sharing = exact = asking.likelihoods(queries)
     if any(query.shifted or query.unsized or query.peers for query in queries):
-        # An instrument's errors are the same for every replicate, so they must not average out.
+        # An instrument's errors are the same for every replicate, so they neither average out nor scatter.
         sharing = asking.likelihoods([query._replace(sharing=len(queries)) for query in queries])
+        exact = asking.likelihoods([query._replace(shifted=[], unsized=None) for query in queries])
     with runtime.using(asking.device):
-        together = combined(sharing, shared_noise(sharing))
+        together = combined(sharing, shared_noise(exact))
         ((found, _),) = sample_until_converged([together], queries[:1], silent)
         disagreements = _disagreements(list(apart), explore(likelihoods, queries))
         # Each replicate is a further chance of a false alarm, so the worst one's p-value is scaled up.
