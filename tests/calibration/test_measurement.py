@@ -131,7 +131,9 @@ def test_replicates_do_not_average_out_their_instruments_error(emulator):
     error = pd.DataFrame(0.6, ["area", "width"], ["area", "width"])
     alone = heat(emulator.calibrate(replicates[0], error=error))[1]
     assert alone > 2 * heat(emulator.calibrate(replicates[0]))[1]
-    assert heat(emulator.calibrate_together(replicates, error=error))[1] > 0.85 * alone
+    estimate, width = heat(emulator.calibrate_together(replicates, error=error))
+    assert width > 0.7 * alone  # four independent errors would halve it
+    assert estimate == pytest.approx(30, abs=3)
 
 
 @pytest.mark.parametrize(

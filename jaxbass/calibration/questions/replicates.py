@@ -37,7 +37,9 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
     likelihoods = sharing = exact = asking.likelihoods(queries)
     if any(query.shifted or query.unsized or query.peers for query in queries):
         # An instrument's errors are the same for every replicate, so they neither average out nor scatter.
-        sharing = asking.likelihoods([query._replace(sharing=len(queries)) for query in queries])
+        # They are given the same effect on each, or chance differences in it would seem to tell their size.
+        common: dict[str, Any] = {"shifted": queries[0].shifted, "unsized": queries[0].unsized}
+        sharing = asking.likelihoods([query._replace(sharing=len(queries), **common) for query in queries])
         exact = asking.likelihoods([query._replace(shifted=[], unsized=None) for query in queries])
     with runtime.using(asking.device):
         together = combined(sharing, shared_noise(exact))
