@@ -3,6 +3,7 @@ from .basics.errors import InputError as InputError
 from .calibration.emulator import Emulator as Emulator
 from .calibration.posterior import Posterior as Posterior
 from .calibration.questions.batches import Answers as Answers
+from .calibration.questions.blends import Blend as Blend
 from .calibration.questions.ratios import Ratio as Ratio
 from .calibration.training import train as train
 from .evaluation.cross_validation import evaluate as evaluate

@@ -10,6 +10,8 @@ from jaxbass.storage.records import Saveable, from_record
 
 # The module that defines each kind of file. Only the one that is needed is imported.
 _MODULES = {
+    "answers": "calibration.questions.batches",
+    "blend": "calibration.questions.blends",
     "emulator": "calibration.emulator",
     "evaluation": "evaluation.result",
     "posterior": "calibration.posterior",
@@ -24,7 +26,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         path: the file. One that is damaged in any way raises `InputError`.
 
     Returns:
-        The `Emulator`, `Posterior`, `Surface` or `Evaluation` that was saved.
+        The `Emulator`, `Posterior`, `Answers`, `Blend`, `Surface` or `Evaluation` that was saved.
 
     >>> import jaxbass, pandas, tempfile
     >>> draws = pandas.DataFrame({"x1": [1.0, 3.0]})

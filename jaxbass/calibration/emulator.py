@@ -14,9 +14,10 @@ from jaxbass.basics.names import counted, listing
 from jaxbass.calibration.background import Background
 from jaxbass.calibration.measurement.kept import KeptRuns
 from jaxbass.calibration.posterior import Posterior
-from jaxbass.calibration.questions import batches, ratios, replicates
+from jaxbass.calibration.questions import batches, blends, ratios, replicates
 from jaxbass.calibration.questions.asking import Asking
 from jaxbass.calibration.questions.batches import Answers
+from jaxbass.calibration.questions.blends import Blend
 from jaxbass.calibration.questions.ratios import Ratio
 from jaxbass.calibration.track_record import TrackRecord
 from jaxbass.encoding import InputSpace
@@ -242,6 +243,25 @@ class Emulator(Saveable):
         2
         """
         return replicates.calibrate_together(Asking(self, known, **options), samples, sample)
+
+    def calibrate_blend(self, sample: Any, known: Mapping[str, Any] | None = None, **options: Any) -> Blend:
+        """Infer the two recipes of a sample that mixes two materials, and their shares of its particles.
+
+        Args:
+            sample: as for `calibrate`, with at least 20 particles and every feature.
+            known: conditions whose values are given, the same for both parts.
+            options: those of `calibrate`. A prior or bounds hold for each part.
+
+        Returns:
+            A `Blend`: `parts` has two `Posterior`s, the larger part first, and `share` draws of its share.
+
+        >>> import jaxbass
+        >>> table = jaxbass.simulate(runs=12, particles=10)
+        >>> emulator = jaxbass.train(jaxbass.Study(table, conditions=["feed", "x1"]), forward="linear")
+        >>> list(emulator.calibrate_blend(table[:20].drop(columns="run")).parts[0].summary().index)
+        ['x1']
+        """
+        return blends.calibrate_blend(Asking(self, known, **options), sample)
 
     def weigh(
         self, sample: Any, recipes: Any, known: Mapping[str, Any] | None = None, **options: Any

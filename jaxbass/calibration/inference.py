@@ -114,6 +114,7 @@ def make_posterior(
     diagnostics: dict[str, Any] = found.diagnostics | {
         "resemblance_p": chance,
         "resembles_study": None if chance is None else chance >= FLAG_LEVEL,
+        "blend_probability": found.diagnostics.get("blend_probability"),
         "particles": len(query.sample),
         "device": runtime.describe_device(),
         "notes": [extrapolating(inputs, name) for name in beliefs.beyond(inputs, 0) if name not in far]

@@ -28,8 +28,8 @@ class Posterior(Saveable):
             A condition that is blank for some levels of another is NaN in the draws of those levels.
         prior_draws: the same before the sample was seen.
         known: the conditions that were given, with their values.
-        diagnostics: `converged`, `rhat`, `ess`, `resembles_study`, `resemblance_p`, `particles`,
-            `device`, `notes`, the features `at_fault`, and the sizes of any inferred errors.
+        diagnostics: `converged`, `rhat`, `ess`, `resembles_study`, `resemblance_p`, `blend_probability`,
+            `particles`, `device`, `notes`, the features `at_fault`, and the sizes of any inferred errors.
         particle_draws: method "particle" only; [particle, draw, column of `draws`], with a categorical
             condition as the position of its level.
         particle_diagnostics: method "particle" only; each particle's worst `rhat` and `ess`.

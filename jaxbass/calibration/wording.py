@@ -7,6 +7,12 @@ import pandas as pd
 from jaxbass.basics.answer import Answer, percent, rounded
 from jaxbass.basics.names import listing
 
+LIKELY_BLEND = 0.5  # a sample that is likelier a blend than not gets this warning
+BLEND = (
+    "This sample seems to be a blend of different materials. The answer may then be true of none of them. To "
+    "infer two recipes and their shares, use --blend (in Python, calibrate_blend)."
+)
+
 
 class Described(Protocol):
     """The parts of a `Posterior` that its description uses."""
@@ -91,7 +97,11 @@ def failed_checks(diagnostics: dict) -> list[str]:
         warning
         for check, warning in warnings.items()
         if pd.notna(diagnostics.get(check)) and not diagnostics[check]
-    ]
+    ] + [BLEND] * seems_blended(diagnostics)
+
+
+def seems_blended(diagnostics: dict) -> bool:
+    return bool((diagnostics.get("blend_probability") or 0) > LIKELY_BLEND)
 
 
 def faults_in_words(diagnostics: dict) -> str:

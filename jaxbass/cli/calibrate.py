@@ -17,17 +17,22 @@ from jaxbass.cli.options import level_option, question_options, taken
 @click.argument("samples", metavar="SAMPLE...", nargs=-1, required=True)
 @click.option("--each", is_flag=True, help="Calibrate each file, subfolder or labelled sample by itself.")
 @click.option("--together", is_flag=True, help="Combine them as replicates: separate runs of one recipe.")
+@click.option("--blend", is_flag=True, help="Infer the two recipes of a sample that mixes two materials.")
 @click.option("--sample", metavar="COLUMN", help="The column that names each particle's sample.")
 @level_option
 @question_options
-def calibrate(samples: tuple[str, ...], each: bool, together: bool, level: float, **options: Any) -> None:
+def calibrate(
+    samples: tuple[str, ...], each: bool, together: bool, blend: bool, level: float, **options: Any
+) -> None:
     """Infer the conditions of one sample, or of many.
 
     MODEL is what train saved. SAMPLE is a file, several files, a folder or a glob. All of it is one sample,
     unless you give --each or --together.
     """
-    if each and together:
-        raise InputError("Give --each for separate samples or --together for replicates, not both.")
+    if each + together + blend > 1:
+        raise InputError(
+            "Give only one of --each (separate samples), --together (replicates) and --blend (a mixture)."
+        )
     if options["sample"] is not None and not (each or together):
         raise InputError(
             "--sample names the column that parts the samples, so it needs --each or --together."
@@ -35,16 +40,23 @@ def calibrate(samples: tuple[str, ...], each: bool, together: bool, level: float
     steps.start_device(options["device"])
 
     from jaxbass.calibration.questions.batches import batch_answer
+    from jaxbass.calibration.questions.blends import blend_answer
     from jaxbass.calibration.wording import posterior_answer
     from jaxbass.report.contents import calibrations as c
+    from jaxbass.report.contents.blends import BLEND, blend_files
 
     kind, names = (c.BATCH, c.batch_files()) if each else (c.CALIBRATION, c.calibration_files())
+    if blend:
+        kind, names = BLEND, blend_files()
     inputs = {"Samples" if each or together else "Sample": samples}
     emulator, arguments, write = _prepare(options, inputs, kind, names)
     arguments |= taken(options, "sample")
     if each:
         answers = emulator.calibrate_each(samples, **arguments)
         steps.conclude(batch_answer(answers, level), write(answers, level))
+    elif blend:
+        parts = emulator.calibrate_blend(samples, **arguments)
+        steps.conclude(blend_answer(parts, level), write(parts, level))
     else:
         posterior = (emulator.calibrate_together if together else emulator.calibrate)(samples, **arguments)
         steps.conclude(posterior_answer(posterior, level), write(posterior, level))

@@ -39,8 +39,8 @@ class Evaluation(Saveable):
             log_loss, nothing_learned, and the guess-the-mean baseline's as baseline_rmse and so on.
         probabilities: run, method, condition, level, probability, truth (the run's true level).
         details: a row a run, method and unknown condition, with its group and all that `metrics` averages.
-        diagnostics: run, method, fold, converged, resembles_study, resemblance_p, warned, particles,
-            device.
+        diagnostics: run, method, fold, converged, resembles_study, resemblance_p, blend_probability,
+            warned, particles, device.
         options: the arguments that reproduce it.
         notes: what was unusual about the folds, in plain words.
         units: of the conditions that have one.

@@ -11,7 +11,7 @@ from jaxbass.evaluation.comparison import covered_from
 from jaxbass.evaluation.plan import Case, Plan, Task
 from jaxbass.storage.records import Saveable, saved_as
 
-_DIAGNOSTICS = ["converged", "resembles_study", "resemblance_p"]
+_DIAGNOSTICS = ["converged", "resembles_study", "resemblance_p", "blend_probability"]
 
 
 @saved_as("fold")
@@ -63,4 +63,9 @@ def tabulate(
     )
     diagnostics.insert(2, "fold", diagnostics["run"].map(folds))
     ratios = table("ratios", ["question"], ["other", "same", "log10_ratio"])
-    return details, probabilities, diagnostics.astype({"resemblance_p": float}), ratios
+    return (
+        details,
+        probabilities,
+        diagnostics.astype({"resemblance_p": float, "blend_probability": float}),
+        ratios,
+    )

@@ -75,6 +75,13 @@ class Inference(NamedTuple):
     whole_sample: np.ndarray | None = None  # and its draws for the sample as a whole, under `design_space`
 
 
+class BlendInference(NamedTuple):
+    """A method's answer to a `Query` whose sample mixes two materials."""
+
+    parts: tuple[Inference, Inference]  # the larger first
+    share: np.ndarray  # [draw]: the first part's share of the particles
+
+
 class Method(Protocol):
     """A way to calibrate. It takes several studies or samples at once, so that a device can batch them."""
 
@@ -100,3 +107,6 @@ class Method(Protocol):
 
         Besides its own options, a method may be given `rough=True`: few, quick draws will then do.
         """
+
+    def calibrate_blend(self, query: Query, report: Report) -> BlendInference:
+        """Sample the conditions of both parts of a blend, each under the query's prior, and their shares."""

@@ -9,16 +9,17 @@ import pandas as pd
 from jaxbass.basics.errors import InputError
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.questions.batches import Answers
+from jaxbass.calibration.questions.blends import Blend
 from jaxbass.calibration.questions.ratios import Ratio
 from jaxbass.evaluation.result import Evaluation
 from jaxbass.io.locate import PathLike
-from jaxbass.report.contents import calibrations, evaluations, evidence
+from jaxbass.report.contents import blends, calibrations, evaluations, evidence
 from jaxbass.report.contents.parts import Parts
 from jaxbass.report.folder import PAGE, fill_folder
 from jaxbass.report.page import render_page
 from jaxbass.report.provenance import Provenance
 
-Result: TypeAlias = Posterior | Answers | pd.DataFrame | Ratio | Evaluation
+Result: TypeAlias = Posterior | Answers | Blend | pd.DataFrame | Ratio | Evaluation
 
 
 def write_report(
@@ -37,7 +38,8 @@ def write_report(
     changed since, is in the way, nothing is written and an `InputError` names it.
 
     Args:
-        result: a `Posterior`, an `Evaluation`, or what `calibrate_each`, `weigh` or `same_conditions` gave.
+        result: a `Posterior`, an `Evaluation`, or what `calibrate_each`, `calibrate_blend`, `weigh` or
+            `same_conditions` gave.
         folder: where to write. It is made if need be.
         level: of a posterior's intervals, 0.95 by default. An evaluation keeps the level that it ran at.
         title: heads the page and every figure.
@@ -83,11 +85,13 @@ def _parts(result: Result, level: float | None, title: str | None) -> Parts:
         return calibrations.calibration(result, level, title)
     if isinstance(result, Answers):
         return calibrations.batch(result, level, title)
+    if isinstance(result, Blend):
+        return blends.blend(result, level, title)
     if isinstance(result, Ratio):
         return evidence.comparison(result, level, title)
     if isinstance(result, pd.DataFrame) and "recipes" in result.attrs:
         return evidence.weighing(result, title)
     raise InputError(
-        "write_report takes a Posterior or an Evaluation, or the result of calibrate_each, weigh or "
-        f"same_conditions, not a {type(result).__name__}."
+        "write_report takes a Posterior or an Evaluation, or the result of calibrate_each, calibrate_blend, "
+        f"weigh or same_conditions, not a {type(result).__name__}."
     )

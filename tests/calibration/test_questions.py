@@ -1,4 +1,4 @@
-"""Batches, replicates, recipes and pairs, in Python and by command, on one study whose truth is plain."""
+"""Batches, replicates, blends, recipes and pairs, in Python and by command, on one plain study."""
 
 import re
 from pathlib import Path
@@ -13,6 +13,8 @@ from jaxbass import InputError
 from jaxbass.beliefs import Beliefs
 from jaxbass.calibration.questions.recipes import read_recipes
 from jaxbass.cli import main
+from jaxbass.methods.joint.blends.check import PRIOR_PROBABILITY
+from jaxbass.report.contents.blends import blend_files
 from jaxbass.report.contents.evaluations import evaluation_files
 
 RUNS = 40
@@ -88,6 +90,79 @@ def test_replicates_that_disagree_warn_and_copies_are_refused(emulator):
         emulator.calibrate_together([made(1, 20), made(1, 20)[::-1]])
 
 
+def mixed(seed, first, second, share=0.5, count=200):
+    larger = round(share * count)
+    return pd.concat([made(seed, *first, count=larger), made(seed + 50, *second, count=count - larger)])
+
+
+def blend_probabilities(emulator, samples):
+    return emulator.calibrate_each(list(samples)).diagnostics["blend_probability"]
+
+
+@pytest.mark.parametrize("count", [40, 200])  # compared with the reserve, and with the whole runs
+def test_blends_are_noticed_and_pure_samples_are_not(emulator, count):
+    pure = blend_probabilities(emulator, (made(seed, 14 + 3 * seed, count=count) for seed in range(12)))
+    blends = blend_probabilities(emulator, (mixed(seed, [15], [40], count=count) for seed in range(6)))
+    assert (pure > 0.5).sum() <= 1
+    assert pure.median() < 0.15
+    assert blends.min() > 0.5
+
+
+def test_every_question_warns_of_a_blend(emulator):
+    blend = mixed(1, [20], [38])
+    assert any("--blend" in warning for warning in emulator.calibrate(blend).warnings)
+    together = emulator.calibrate_together({"x": blend, "y": made(3, 29)})
+    assert any("--blend" in warning for warning in together.warnings)
+    assert "seem to be blends: x." in " ".join(together.diagnostics["notes"])
+    with pytest.warns(UserWarning, match="The first sample") as issued:
+        emulator.same_conditions(blend, made(3, 29))
+    assert any("seems to be a blend" in str(each.message) for each in issued)
+
+
+def test_what_cannot_show_a_blend_keeps_the_prior_probability_and_is_not_taken_apart(emulator):
+    samples = {
+        "20 particles": mixed(1, [15], [45], count=8),
+        "every feature": mixed(1, [15], [45])[["a", "b"]],
+    }
+    for needed, sample in samples.items():
+        assert emulator.calibrate(sample).diagnostics["blend_probability"] == PRIOR_PROBABILITY
+        with pytest.raises(InputError, match=needed):
+            emulator.calibrate_blend(sample)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.75])
+def test_parts_that_lie_apart_are_told_as_well_as_each_alone(emulator, share):
+    sample = mixed(2, [14, "wet"], [46], share)
+    blend, larger = emulator.calibrate_blend(sample), round(share * len(sample))
+    parts = sorted(blend.parts, key=lambda part: part.draws["heat"].mean()) if share == 0.5 else blend.parts
+    for part, rows in zip(parts, (sample[:larger], sample[larger:]), strict=True):
+        alone = emulator.calibrate(rows)
+        assert part.draws["heat"].mean() == pytest.approx(alone.draws["heat"].mean(), abs=1.2)
+        assert 0.85 < width(part) / width(alone) < 1.5
+    assert parts[0].probabilities["feed", "wet"] > 0.9 < parts[1].probabilities["feed", "solid"]
+    _, lower, upper = blend.share_summary()
+    assert share - 0.1 < lower < share < upper < share + 0.1
+    assert blend.probability > 0.9
+    assert not blend.warnings
+
+
+def test_parts_that_overlap_get_wide_intervals_and_a_foreign_sample_a_warning(emulator):
+    blend = emulator.calibrate_blend(mixed(3, [28], [33], 0.7))
+    assert width(blend.parts[1]) > 2 * width(emulator.calibrate(made(3, 33, count=60)))
+    assert blend.share.std() > 0.1
+    foreign = emulator.calibrate_blend(mixed(3, [15], [45]).eval("c = c + 2"))
+    assert "does not resemble the study" in foreign.warnings[0]
+
+
+def test_a_batch_and_a_blend_are_saved_whole(emulator, tmp_path):
+    answers = emulator.calibrate_each({"a/b": made(1, 20), "kind": made(2, 40), "bad": made(1, 20)[:0]})
+    for result in (answers, emulator.calibrate_blend(mixed(1, [15], [40]), {"feed": "solid"})):
+        result.save(tmp_path / "saved")
+        loaded = jaxbass.load(tmp_path / "saved")
+        assert loaded.summary().equals(result.summary())
+        assert repr(loaded) == repr(result)
+
+
 def test_weighing_agrees_with_the_posterior_and_is_bounded(emulator):
     sample = made(9, 30)
     recipes = {
@@ -124,6 +199,7 @@ def test_the_particle_method_answers_the_same_questions(study):
     emulator.measure_record = None  # the track record is tested elsewhere, and is most of the cost
     a, b, quick = made(1, 20, count=30), made(2, 20, count=30), {"steps": 100}
     assert emulator.same_conditions(a, b, **quick) > 0
+    assert emulator.calibrate_blend(mixed(1, [15], [45], count=30), **quick).probability > 0.5
     assert emulator.weigh(a, {"A": {"heat": 20}, "B": {"heat": 40}}, **quick).at["A", "probability"] > 0.9
     assert emulator.calibrate_together([a, b], **quick).summary().at["heat", "estimate"] == pytest.approx(
         20, abs=4
@@ -185,12 +261,17 @@ def test_the_commands_write_what_python_gives(emulator, tmp_path, monkeypatch):
     assert "--each" in run("calibrate model in --out refused")
     assert "3 of 3 samples calibrated" in run("calibrate model in --each --out each")
     assert "combines 2 replicates" in run("calibrate model in/S0.csv in/S1.csv --together --out together")
+    assert "only one of" in run("calibrate model in --each --blend --out refused")
+    assert "The blend may be about even" in " ".join(
+        run("calibrate model in/S1.csv in/S2.csv --blend --out blend").split()
+    )
+    assert {path.name for path in Path("blend").glob("[!.]*")} == {"report.html", *blend_files()}
     assert "under recipe =A" in run("weigh model in/S0.csv --recipes recipes.csv --out weigh")
     assert "at least 41 times" in run("compare model in/S0.csv in/S2.csv --out compare")
     written = jaxbass.read_table("weigh/ratios.csv")["log10_ratio"]
     np.testing.assert_allclose(written, emulator.weigh("in/S0.csv", "recipes.csv")["log10_ratio"])
     assert list(pd.read_csv("each/summary.csv")["sample"]) == ["S0", "S1", "S2"]
-    for folder in ("each", "together", "weigh", "compare"):
+    for folder in ("each", "together", "blend", "weigh", "compare"):
         page = re.sub('src=".*?"', "", Path(folder, "report.html").read_text("utf-8"))
         assert all(fact in page for fact in ["&lt;b&gt;kiln", "heat (°C)", "10 to 50", "held the truth in"])
-        assert not re.search("<b>|rhat|resemblance_p", page)
+        assert not re.search("<b>|rhat|resemblance_p|blend_p", page)

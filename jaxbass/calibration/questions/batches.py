@@ -14,13 +14,15 @@ from jaxbass.basics.progress import reporting
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.questions.asking import Asking, Read
 from jaxbass.calibration.wording import brief_answers, with_unit
+from jaxbass.storage.records import Saveable, saved_as
 from jaxbass.study.batch import split_samples
 
 BYTES_A_SAMPLE = 40e6  # what a method holds for a sample while its batch is in flight
 
 
+@saved_as("answers")
 @dataclass(eq=False, repr=False)
-class Answers(Mapping[str, Posterior]):
+class Answers(Mapping[str, Posterior], Saveable):
     """The answers for many samples, as a mapping from each one's name to its `Posterior`.
 
     Attributes:

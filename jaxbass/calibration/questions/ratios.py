@@ -18,7 +18,7 @@ from jaxbass.calibration.priors import make_space
 from jaxbass.calibration.questions.asking import Asking, explore, refuse_copies
 from jaxbass.calibration.questions.batches import by_sentence
 from jaxbass.calibration.questions.recipes import described, read_recipes
-from jaxbass.calibration.wording import faults_in_words
+from jaxbass.calibration.wording import faults_in_words, seems_blended
 from jaxbass.inverse.evidence import Explored, log_ratios_of_pairs, with_idle_unknowns
 from jaxbass.methods.protocol import Query
 
@@ -29,6 +29,7 @@ NONE_EXPLAINS = (
     "for the sample's recipe."
 )
 UNLIKE = "It does not resemble the study: no conditions in range explain it. Do not rely on the ratios."
+MIXED = "It seems to be a blend, and the ratios suppose one recipe. Do not rely on them."
 UNSETTLED = "The sampler did not converge, so the ratios may be wrong."
 
 
@@ -149,6 +150,11 @@ def _warnings(asking: Asking, posteriors: dict[str, Posterior], converged: bool)
     unlike = {name: faults_in_words(each) for name, each in checks.items() if not each["resembles_study"]}
     return [
         *(UNLIKE.replace("It", name, 1) + faults for name, faults in unlike.items()),
+        *(
+            MIXED.replace("It", name, 1)
+            for name, each in posteriors.items()
+            if seems_blended(each.diagnostics)
+        ),
         *[UNSETTLED] * (not converged),
         *emulator._doubts(beliefs.unknown(emulator.inputs)),
         *design_warnings(emulator.inputs, emulator.x, beliefs),

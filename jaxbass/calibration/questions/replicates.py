@@ -12,6 +12,7 @@ from jaxbass.calibration.inference import design_cautions, make_posterior
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.questions.asking import Asking, explore, refuse_copies
 from jaxbass.calibration.questions.batches import by_sentence, read_each
+from jaxbass.calibration.wording import seems_blended
 from jaxbass.inverse.evidence import Explored, log_ratios_of_pairs
 from jaxbass.inverse.replicates import combined, shared_noise
 from jaxbass.methods.populations import sample_until_converged
@@ -48,6 +49,9 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
         # Each replicate is a further chance of a false alarm, so the worst one's p-value is scaled up.
         chances = [each.diagnostics["resemblance_p"] for each in apart.values()]
         found.diagnostics["resemblance_p"] = min(1.0, len(chances) * min(chances))
+        # Likewise, the odds that the likeliest one is a blend are scaled down.
+        blended = max(each.diagnostics["blend_probability"] for each in apart.values())
+        found.diagnostics["blend_probability"] = blended / (blended + len(apart) * (1 - blended))
         del found.diagnostics["log_evidence"]  # the combined likelihood is known only up to a factor
         posterior = make_posterior(emulator, beliefs, queries[0], found, detailed=False)
     posterior.cautions += disagreements + design_cautions(emulator, beliefs, queries[0], found)
@@ -59,6 +63,8 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
     notes += [f"This answer combines {len(apart)} replicates: {listing(apart)}.", *by_sentence(own)]
     if unlike := [name for name, each in apart.items() if not each.diagnostics["resembles_study"]]:
         notes.append(f"Replicates that by themselves do not resemble the study: {listing(unlike)}.")
+    if mixed := [name for name, each in apart.items() if seems_blended(each.diagnostics)]:
+        notes.append(f"Replicates that by themselves seem to be blends: {listing(mixed)}.")
     posterior.diagnostics |= {
         "particles": sum(len(query.sample) for query in queries),
         "replicates": len(apart),

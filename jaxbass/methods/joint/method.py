@@ -13,6 +13,8 @@ from jaxbass.basics.names import counted, match_name
 from jaxbass.basics.progress import Report
 from jaxbass.inverse.student import StudentMixture
 from jaxbass.methods.joint import constants as c
+from jaxbass.methods.joint.blends.check import blend_probability
+from jaxbass.methods.joint.blends.parts import infer_parts
 from jaxbass.methods.joint.error_sizes import report_sizes
 from jaxbass.methods.joint.forward.format_1 import SavedSpline
 from jaxbass.methods.joint.forward.interface import Forward, fit_users_model
@@ -21,7 +23,7 @@ from jaxbass.methods.joint.likelihood import likelihood_of, resemblance_p
 from jaxbass.methods.joint.summaries.observing import Observed, observe
 from jaxbass.methods.joint.summaries.summariser import Summariser
 from jaxbass.methods.populations import sample_until_converged
-from jaxbass.methods.protocol import Inference, Query, Training
+from jaxbass.methods.protocol import BlendInference, Inference, Query, Training
 from jaxbass.methods.splines import mean_of_draws
 from jaxbass.spline.chain import Draws
 from jaxbass.storage.records import saved_as
@@ -98,7 +100,15 @@ class Joint:
                 inference.notes.append(f"{counted(observed.wild, 'wild particle')} left out.")
             if not query.model.converged:
                 inference.notes.append(UNSETTLED)
+        if not options.get("rough"):
+            for (inference, _), chance in zip(
+                results, runtime.in_threads(blend_probability, queries), strict=True
+            ):
+                inference.diagnostics["blend_probability"] = chance
         return [inference for inference, _ in results]
+
+    def calibrate_blend(self, query: Query, report: Report) -> BlendInference:
+        return infer_parts(query, lambda part: _observe(part)[0], report)
 
 
 def _observe(query: Query) -> tuple[Observed, StudentMixture]:

@@ -11,7 +11,7 @@ from jaxbass.inverse.smc import Likelihood
 from jaxbass.methods.joint.method import Joint
 from jaxbass.methods.particle import pooling
 from jaxbass.methods.particle.model import ParticleModel, fit_surfaces
-from jaxbass.methods.protocol import Inference, Query, Training
+from jaxbass.methods.protocol import BlendInference, Inference, Query, Training
 
 UNINFORMATIVE = 100  # SDs of a feature
 
@@ -57,8 +57,12 @@ class Particle:
             return found
         checks = Joint().calibrate(self._of_whole_samples(queries), report, detailed)
         for inference, check in zip(found, checks, strict=True):
-            inference.diagnostics["resemblance_p"] = check.diagnostics["resemblance_p"]
+            for name in ("resemblance_p", "blend_probability"):
+                inference.diagnostics[name] = check.diagnostics.get(name)
         return [each._replace(whole_sample=check.draws) for each, check in zip(found, checks, strict=True)]
+
+    def calibrate_blend(self, query: Query, report: Report) -> BlendInference:
+        return Joint().calibrate_blend(self._of_whole_samples([query])[0], report)
 
     def _of_whole_samples(self, queries: Sequence[Query]) -> list[Query]:
         for query in queries:

@@ -14,17 +14,17 @@ from jaxbass.report.page import Picture
 
 CALIBRATION, BATCH = "calibration", "batch of calibrations"
 MOST_IN_PAIRS = 5  # conditions, which give ten panels
-_TABLES = ["summary.csv", "information.csv", "diagnostics.csv", "probabilities.csv", "explanation.csv"]
+TABLES = ["summary.csv", "information.csv", "diagnostics.csv", "probabilities.csv", "explanation.csv"]
 
 
 def calibration_files() -> list[str]:
     """What `calibration` may write, for a command to check before it starts."""
-    return ["posterior.jaxbass", *_TABLES, *image_files("posterior", "pairs", "explanation")]
+    return ["posterior.jaxbass", *TABLES, *image_files("posterior", "pairs", "explanation")]
 
 
 def batch_files() -> list[str]:
     """What `batch` may write."""
-    return [*_TABLES, *image_files("samples")]
+    return [*TABLES, *image_files("samples")]
 
 
 def calibration(posterior: Posterior, level: float, title: str | None) -> Parts:
@@ -68,20 +68,27 @@ def calibration(posterior: Posterior, level: float, title: str | None) -> Parts:
     return Parts(CALIBRATION, answer, pictures, tables, files, options, posterior.background)
 
 
-def batch(result: Answers, level: float, title: str | None) -> Parts:
-    answer, first = batch_answer(result, level), next(iter(result.values()))
-    summary, checks = result.summary(level).reset_index(), result.diagnostics.reset_index()
+def batch_tables(result: Answers, level: float) -> dict[str, pd.DataFrame]:
+    """Those of `TABLES` that have rows, each with a column `sample`."""
     information = pd.concat({name: each.information for name, each in result.items()}, names=["sample"])
-    files: dict[str, Content] = {
-        "summary.csv": summary,
+    tables = {
+        "summary.csv": result.summary(level).reset_index(),
         "information.csv": information.reset_index(),
-        "diagnostics.csv": checks,
+        "diagnostics.csv": result.diagnostics.reset_index(),
     }
     if len(result.probabilities):
-        files["probabilities.csv"] = result.probabilities.reset_index()
-    if first.explanation is not None:
-        explanations = {name: each.explanation for name, each in result.items()}
-        files["explanation.csv"] = pd.concat(explanations, names=["sample"]).reset_index()
+        tables["probabilities.csv"] = result.probabilities.reset_index()
+    return tables
+
+
+def batch(result: Answers, level: float, title: str | None) -> Parts:
+    answer, first, rows = (
+        batch_answer(result, level),
+        next(iter(result.values())),
+        batch_tables(result, level),
+    )
+    summary, checks = rows["summary.csv"], rows["diagnostics.csv"]
+    files: dict[str, Content] = {**rows}
     pictures = {}
     if len(summary):
         shown = summary.assign(

@@ -12,6 +12,7 @@ from jaxbass.report.style import FORMATS
 
 _CHECKS = {
     "sample": "sample",
+    "part": "part",
     "run": "run",
     "method": "method",
     "replicates": "replicates",
@@ -19,6 +20,7 @@ _CHECKS = {
     "particles": "particles",
     "resembles_study": "resembles the study",
     "resemblance_p": "chance that a run of the study fits as badly",
+    "blend_probability": "probability that it is a blend",
     "converged": "the sampler converged",
     "rhat": "agreement of its repeats (1 is perfect)",
     "ess": "worth in independent draws",

@@ -13,6 +13,7 @@ from jaxbass.methods.joint.summaries.coordinates import Coordinates
 from jaxbass.methods.joint.summaries.directions import Directions, for_particles, for_rows
 from jaxbass.methods.joint.summaries.images import ImageEffects
 from jaxbass.methods.joint.summaries.moments import Moments
+from jaxbass.methods.joint.summaries.products import Products
 from jaxbass.methods.joint.summaries.sample_noise import Reserve
 from jaxbass.methods.joint.summaries.screening import Screen
 from jaxbass.methods.protocol import Training
@@ -35,6 +36,7 @@ class Summariser:
     score_loadings: np.ndarray  # [summary, feature]
     optimism: np.ndarray | None = None  # [3]: what a new run's remainders have more than the reserve's
     images: ImageEffects | None = None
+    products: Products | None = None  # of the runs, for noticing blends
 
     @classmethod
     def fit(cls, training: Training, components: int | None) -> tuple["Summariser", Runs]:
@@ -78,6 +80,7 @@ class Summariser:
             score_loadings=np.linalg.lstsq(runs.y, scores - scores.mean(0))[0],
             optimism=np.maximum(optimism, 0) * many,
             images=images,
+            products=Products.of_study(placed) if many else None,
         )
         return summariser, runs
 

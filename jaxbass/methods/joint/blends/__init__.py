@@ -1,0 +1,1 @@
+"""Samples that mix two materials: noticing them, and taking them apart."""
