@@ -82,8 +82,9 @@ FLAT_VARIANCE = 1e6
 VARIANCE_HEADROOM = 2
 # The Gaussian process is carried by bumps at this many runs. A prediction costs their square.
 BUMPS = 48
-# Iterations of a spline chain, a third of them warm-up; they start from the straight-line fit.
-ITERATIONS = 6000
+# Iterations of a spline chain, a third of them warm-up; they start from the straight-line fit. Three times
+# as many cut the error by 0.002 SD over 130 random studies.
+ITERATIONS = 2000
 # The number of terms is Poisson with an exponential mean. A fixed mean would fit noise in small studies.
 EXPECTED_TERMS = 10
 # Dozens of runs can show few interactions or bends: terms of one, two and three conditions, and linear ones.
