@@ -122,6 +122,11 @@ def batch_size(bytes_each: float) -> int:
     return max(1, int(budget // max(bytes_each, 1)))
 
 
+def even_size(count: int, most: int) -> int:
+    """The size of as few equal batches as will do, so that a device compiles for one shape."""
+    return -(-count // -(-count // most))
+
+
 @cache
 def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  # JAX's LAPACK is SciPy's, and must be loaded to be found
@@ -131,19 +136,22 @@ def _blas() -> ThreadpoolController:
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on each item, a core each. BLAS stays on one thread: its matrices here are small."""
-    if _in_worker.get():
-        return [work(item) for item in items]
+    return [work(item) for item in items] if _in_worker.get() else list(streamed(work, items, cores()))
+
+
+def streamed(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> Iterator[Result]:
+    """The same on so many threads, with each result given as soon as those before it have been."""
 
     def run(item: Item) -> Result:
         _in_worker.set(True)
         with using():
             return work(item)
 
-    pool = ThreadPoolExecutor(cores())
+    pool = ThreadPoolExecutor(threads)
     try:
         with _blas().limit(limits=1, user_api="blas"):
             futures = [pool.submit(contextvars.copy_context().run, run, item) for item in items]
-            return [future.result() for future in futures]
+            yield from (future.result() for future in futures)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -151,7 +159,8 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
 def in_batches(work: Callable[[Any], Any], items: Sequence[Any], bytes_each: float) -> list[Any]:
     """One result an item, from `work`, which maps a stack of items to a stack of results.
 
-    Items are pytrees of NumPy arrays; only those of one shape share a stack.
+    Items are pytrees of NumPy arrays; only those of one shape share a stack. A device that runs out of
+    memory is given stacks of half the size.
     """
 
     def run(members: list[int], size: int) -> list[Any]:
@@ -168,11 +177,16 @@ def in_batches(work: Callable[[Any], Any], items: Sequence[Any], bytes_each: flo
         alike.setdefault((structure, *map(np.shape, leaves)), []).append(i)
     results: dict[int, Any] = {}
     for members in alike.values():
-        batches = -(-len(members) // batch_size(bytes_each))
-        size = round_up(-(-len(members) // batches), len(devices()))
-        for start in range(0, len(members), size):
-            part = members[start : start + size]
-            results.update(zip(part, run(part, size), strict=True))
+        size = even_size(len(members), batch_size(bytes_each))
+        while members:
+            size = round_up(size, len(devices()))
+            try:
+                results.update(zip(members[:size], run(members[:size], size), strict=True))
+                members = members[size:]
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error) or size == len(devices()):
+                    raise
+                size //= 2
     return [results[i] for i in range(len(items))]
 
 

@@ -1,8 +1,12 @@
 """Running folds on this machine's devices, in batches that bound the memory in use."""
 
-from collections.abc import Generator, Sequence
+import time
+from collections.abc import Callable, Generator, Sequence
+from functools import partial
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
+
+import numpy as np
 
 from jaxbass import runtime
 from jaxbass.calibration.inference import calibrate_many
@@ -13,12 +17,14 @@ from jaxbass.evaluation.ratios import fold_ratios
 from jaxbass.evaluation.tables import FoldResult
 from jaxbass.study.sample import Sample
 
-Item = TypeVar("Item")
 Finished = Generator[tuple[Task, FoldResult], None, None]
 
 # What an emulator or a posterior holds while its batch is in flight, besides copies of the particles.
 BYTES_A_FOLD = 40e6
 COPIES_OF_PARTICLES = 2
+FOLDS_A_THREAD = 3  # with fewer, cores would idle at the end, so each fold's own work is spread over them
+# A batch's folds are saved when it ends. The first is small, since nothing yet tells how long a fold takes.
+SECONDS_A_BATCH, FIRST_BATCH = 45, 20
 
 
 def run_tasks(plan: Plan, tasks: Sequence[Task], device: str | None) -> Finished:
@@ -27,7 +33,7 @@ def run_tasks(plan: Plan, tasks: Sequence[Task], device: str | None) -> Finished
         size = runtime.batch_size(
             BYTES_A_FOLD + COPIES_OF_PARTICLES * sum(p.nbytes for p in plan.study.particles)
         )
-        name = runtime.describe_device()
+        wide, threads = runtime.is_wide(), min(size, runtime.cores())
     for (method, conditions, _), alike in groupby(tasks, lambda task: _kind(plan, task)):
         if method in BASELINES or not set(conditions) & set(plan.unknown):
             for task in alike:
@@ -35,23 +41,31 @@ def run_tasks(plan: Plan, tasks: Sequence[Task], device: str | None) -> Finished
                     result = _run_directly(plan, task)
                 yield task, result
             continue
-        for batch in _batches(list(alike), size):
-            with runtime.using(device):
-                results = _run_emulators(plan, batch, size, name)
-            yield from zip(batch, results, strict=True)
+        folds, run = list(alike), partial(_run_emulators, plan, size, device)
+        if wide or len(folds) < FOLDS_A_THREAD * threads:
+            yield from _in_timed_batches(run, folds, size)
+        else:  # one fold's Python then runs while another's compiled code does
+            results = runtime.streamed(run, [[task] for task in folds], threads)
+            yield from ((task, result) for task, (result,) in zip(folds, results, strict=True))
+
+
+def _in_timed_batches(
+    run: Callable[[list[Task]], list[FoldResult]], tasks: list[Task], most: int
+) -> Finished:
+    """Batches of at most `most` folds, which are halved or doubled to take about `SECONDS_A_BATCH`."""
+    size = runtime.even_size(len(tasks), min(most, FIRST_BATCH))
+    while tasks:
+        batch, tasks, start = tasks[:size], tasks[size:], time.monotonic()
+        results = run(batch)
+        spare = SECONDS_A_BATCH / max(time.monotonic() - start, 1e-3)
+        yield from zip(batch, results, strict=True)
+        size = int(np.clip(size * 2 ** np.floor(np.log2(spare)), 1, most))
 
 
 def _kind(plan: Plan, task: Task) -> tuple[str, list[str], dict[str, list[str]]]:
     """What the tasks of one batch must share."""
     study = plan.training_study(task.fold)
     return task.method, study.conditions, study.levels
-
-
-def _batches(items: list[Item], most: int) -> list[list[Item]]:
-    """As few batches as will do, of even size, so that a device compiles for few shapes."""
-    count = -(-len(items) // most)
-    size = -(-len(items) // count)
-    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _run_directly(plan: Plan, task: Task) -> FoldResult:
@@ -75,25 +89,28 @@ def _run_directly(plan: Plan, task: Task) -> FoldResult:
     return result
 
 
-def _run_emulators(plan: Plan, tasks: list[Task], size: int, device: str) -> list[FoldResult]:
+def _run_emulators(plan: Plan, most: int, device: str | None, tasks: list[Task]) -> list[FoldResult]:
+    """The tasks' results, with at most `most` samples in flight."""
     method = tasks[0].method
     studies = [plan.training_study(task.fold) for task in tasks]
     training, calibration = plan.split_options(method, studies[0])
     seeds = [plan.training_seed(task.fold) for task in tasks]
-    emulators = train_many(studies, method, seeds=seeds, **training)
     results = [FoldResult() for _ in tasks]
     waiting = [(i, case) for i, task in enumerate(tasks) for case in plan.cases(task.fold, studies[i])]
-    for batch in _batches(waiting, size):
-        posteriors = calibrate_many(
-            [emulators[i] for i, _ in batch],
-            [case.sample for _, case in batch],
-            [case.known for _, case in batch],
-            seeds=[case.seed for _, case in batch],
-            **calibration,
-        )
-        for i, case in batch:
-            results[i].add(plan, tasks[i], case, posteriors.pop(0), device)
-    for i, result in enumerate(results if plan.ratios else []):
-        cases = [case for fold, case in waiting if fold == i]
-        result.ratios = fold_ratios(plan, method, emulators[i], cases, calibration)
+    size = runtime.even_size(len(waiting), most)
+    with runtime.using(device):
+        emulators, name = train_many(studies, method, seeds=seeds, **training), runtime.describe_device()
+        for batch in (waiting[start : start + size] for start in range(0, len(waiting), size)):
+            posteriors = calibrate_many(
+                [emulators[i] for i, _ in batch],
+                [case.sample for _, case in batch],
+                [case.known for _, case in batch],
+                seeds=[case.seed for _, case in batch],
+                **calibration,
+            )
+            for i, case in batch:
+                results[i].add(plan, tasks[i], case, posteriors.pop(0), name)
+        for i, result in enumerate(results if plan.ratios else []):
+            cases = [case for fold, case in waiting if fold == i]
+            result.ratios = fold_ratios(plan, method, emulators[i], cases, calibration)
     return results

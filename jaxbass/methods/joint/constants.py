@@ -87,6 +87,8 @@ BUMPS = 48
 ITERATIONS = 2000
 # The number of terms is Poisson with an exponential mean. A fixed mean would fit noise in small studies.
 EXPECTED_TERMS = 10
+# A chain keeps to its first 32 slots, or to a term for this many runs if that is more.
+RUNS_A_TERM = 4
 # Dozens of runs can show few interactions or bends: terms of one, two and three conditions, and linear ones.
 TERM_ORDERS, EDGE_CHANCE = (0.55, 0.35, 0.10), 0.5
 # Shared terms are idle in most summaries, so g is expected at a tenth of the usual runs / 2.

@@ -50,7 +50,11 @@ def start_chain(runs: Runs, noise: NoiseModel, number: int) -> Chain:
     data = collapse(pad(runs.x, inputs, 1), y, runs.weights, step=128)
     terms = linear_terms(runs.levels).take(independent(linear_columns(runs.x, runs.levels)))
     chain = new_chain(data, prior, runtime.key_data(runs.seed, number), start=terms)
-    return chain._replace(position=chain.position._replace(aim=aim))
+    # More slots would cost a second compilation, and only a large study can support the terms to fill them.
+    most_terms = np.float64(max(chain.position.active.shape[-1], count // c.RUNS_A_TERM))
+    return chain._replace(
+        prior=prior._replace(max_terms=most_terms), position=chain.position._replace(aim=aim)
+    )
 
 
 def without_filling(draws: Draws, outputs: int) -> Draws:
