@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import gammaln
 
 from jaxbass.basics.ragged import thinned
@@ -23,6 +24,7 @@ LEAST_MARGIN = 0.05  # of the range: so short a step beyond the runs is safe
 LEVEL_MARGIN = 0.1  # the same in a design on levels, where many ordinary samples lie on an end
 GAP_EDGE = 0.1  # of a gap: at each end, what still counts as the level itself
 CHANCE_OF_EMPTINESS = 0.01  # that a design whose conditions vary freely leaves any pair's answer so alone
+LEVELS_APART = 2  # in ranges of a numeric condition, so that a run with another level is never near
 JUDGED_DRAWS = 15  # their median is enough to say where most of a posterior lies
 
 
@@ -91,29 +93,35 @@ def combination_warnings(inputs: InputSpace, x: np.ndarray, space: Space, draws:
     """Where the answer pairs two values that runs have apart, but never together. Draws are a sampler's.
 
     In the plane of two conditions, the square about a draw that reaches to the nearest run is empty. Had
-    the conditions varied freely, the chance of that would be hypergeometric.
+    the conditions varied freely, the chance of that would be hypergeometric. Where they went together,
+    ordinary samples often have a small chance too, so the answer must also be lonelier than any run.
     """
-    points = inputs.masked(with_known(space, thinned(draws, JUDGED_DRAWS).T, np).T)
-    offsets = np.abs(points[:, None] - inputs.masked(x))  # [draw, run, condition]
-    offsets = np.where(inputs.level_counts > 0, np.sign(offsets), offsets)
-    first, second = np.triu_indices(x.shape[1], 1)
-    apart = np.maximum(offsets[..., first], offsets[..., second])
-    applies = ~np.isnan(apart)  # [draw, run, pair]
-    reach = np.where(applies, apart, np.inf).min(1, keepdims=True)
-    runs, (near_first, near_second) = (
+    scale = np.where(inputs.level_counts > 0, LEVELS_APART, 1)
+    points, runs = (
+        inputs.masked(each) * scale for each in (with_known(space, thinned(draws, JUDGED_DRAWS).T, np).T, x)
+    )
+    offsets, pairs = np.abs(points[:, None] - runs), np.triu_indices(len(scale), 1)
+    apart = np.maximum(*(offsets[..., each] for each in pairs))  # [draw, run, pair]; NaN where one is blank
+    applies, reach = ~np.isnan(apart), np.nan_to_num(apart, nan=np.inf).min(1)
+    count, (first, second) = (
         applies.sum(1),
-        (np.sum(applies & (offsets[..., each] < reach), 1) for each in (first, second)),
+        (np.sum(applies & (offsets[..., each] < reach[:, None]), 1) for each in pairs),
     )
-    ways = gammaln(
-        1 + np.array([runs - near_first, runs - near_second, runs, runs - near_first - near_second])
-    )
+    ways = gammaln(1 + np.array([count - first, count - second, count, count - first - second]))
     chances = np.median(np.exp(ways[0] + ways[1] - ways[2] - ways[3]), 0)
-    empty = chances * len(first) < CHANCE_OF_EMPTINESS
     return [
         f"The answer falls where the design has no runs. No run has such values of {inputs.names[a]} and "
         f"{inputs.names[b]} together, so their joint effect there is a guess."
-        for a, b in zip(first[empty], second[empty], strict=True)
+        for a, b, chance, distances in zip(*pairs, chances, reach.T, strict=True)
+        if chance * len(chances) < CHANCE_OF_EMPTINESS
+        and np.sort(distances)[len(distances) // 2] > _loneliest(runs[:, [a, b]])
     ]
+
+
+def _loneliest(runs: np.ndarray) -> float:
+    """The farthest that any run lies from all the others. A new run like them passes it once in n + 1."""
+    recorded = runs[~np.isnan(runs).any(1)]
+    return float(KDTree(recorded).query(recorded, 2, p=np.inf)[0].max())
 
 
 def _beyond_ends(inputs: InputSpace, name: str, runs: np.ndarray, told: int) -> Iterator[Stretch]:
