@@ -105,8 +105,9 @@ class InputSpace:
         low, high = to_scale(np.array([self.low[i], self.high[i]]), offset)
         values = from_scale(low + unit * (high - low), offset)
         # Samplers work in single precision, which would leave a draw at zero just to one side of it.
-        at_zero = np.isclose(unit, self.floor(name), rtol=2e-7, atol=0)
-        return np.select([unit == 0, unit == 1, at_zero], [self.low[i], self.high[i], 0.0], values)
+        if (floor := self.floor(name)) > -np.inf:
+            values = np.where(np.abs(unit - floor) <= 2e-7 * abs(floor), 0.0, values)
+        return np.where(unit == 0, self.low[i], np.where(unit == 1, self.high[i], values))
 
     def floor(self, name: str) -> float:
         """Zero on the unit scale, if a numeric input is never negative and can reach it; else -inf."""

@@ -33,6 +33,10 @@ class Ragged(NamedTuple):
     def sums(self) -> np.ndarray:
         rows = len(self.values)
         ones = np.ones(rows, np.result_type(self.values, np.float32))
+        if self.values.ndim == 2 and self.counts.min() == self.counts.max():
+            return ones[: self.counts[0]] @ self._blocks()
+        if self.values.ndim == 1 and self.counts.min() > 0:
+            return np.add.reduceat(self.values, self.starts, dtype=ones.dtype)
         return csr_array((ones, np.arange(rows), np.append(self.starts, rows))) @ self.values
 
     def means(self) -> np.ndarray:
@@ -45,6 +49,8 @@ class Ragged(NamedTuple):
 
     def products(self) -> np.ndarray:
         """Each run's valuesᵀ values."""
+        if self.counts.min() == self.counts.max():
+            return (self._blocks().mT @ self._blocks()).astype(float)
         length = min(TILE, self.counts.max())
         tiles = Ragged(self.values, -(-self.counts // length))
         padded = np.zeros((tiles.counts.sum(), length, self.values.shape[1]), self.values.dtype)
@@ -57,15 +63,21 @@ class Ragged(NamedTuple):
             .reshape(-1, *products.shape[1:])
         )
 
+    def _blocks(self) -> np.ndarray:
+        """[run, row, column], for runs of equal length."""
+        return self.values.reshape(len(self.counts), self.counts[0], self.values.shape[1])
+
     def where(self, rows: np.ndarray) -> "Ragged":
         return Ragged(np.compress(rows, self.values, axis=0), self.holding(rows).sums().astype(int))
 
     def thinned(self, most: int | np.ndarray) -> "Ragged":
         """At most `most` rows of each run, evenly spaced, so that a sorted file is represented whole."""
         kept = Ragged(self.values, np.minimum(self.counts, most))
+        if (kept.counts == self.counts).all():
+            return self
         rank = np.arange(kept.counts.sum()) - kept.each_row(kept.starts) + 0.5
         steps = kept.each_row(self.counts / np.maximum(kept.counts, 1))
-        return kept.holding(self.values[kept.each_row(self.starts) + (rank * steps).astype(int)])
+        return kept.holding(self.values.take(kept.each_row(self.starts) + (rank * steps).astype(int), axis=0))
 
     def pooled(self, most: int) -> np.ndarray:
         """About `most` rows, with no run taking more than its equal share."""
@@ -79,7 +91,7 @@ def lone(run: np.ndarray) -> Ragged:
 def thinned(rows: np.ndarray, most: int) -> np.ndarray:
     """`Ragged.thinned` of one run."""
     kept = min(len(rows), most)
-    return rows[((np.arange(kept) + 0.5) * (len(rows) / max(kept, 1))).astype(int)]
+    return rows.take(((np.arange(kept) + 0.5) * (len(rows) / max(kept, 1))).astype(int), axis=0)
 
 
 def some_of(count: int, most: int) -> np.ndarray:

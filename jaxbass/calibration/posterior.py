@@ -89,7 +89,7 @@ class Posterior(Saveable):
         check_level(level)
         numeric = self.draws.select_dtypes("number")
         rows = [
-            estimate_and_interval(column.dropna().to_numpy(), level, self.log.get(name))
+            estimate_and_interval(recorded(column), level, self.log.get(name))
             for name, column in numeric.items()
         ]
         index = pd.Index(numeric.columns, name="condition")
@@ -129,8 +129,7 @@ class Posterior(Saveable):
                 after, before, narrowing = _level_shares(column), _level_shares(prior), np.nan
             else:
                 values, ordered = (
-                    np.sort(to_scale(each.dropna().to_numpy(), self.log.get(name)))
-                    for each in (column, prior)
+                    np.sort(to_scale(recorded(each), self.log.get(name))) for each in (column, prior)
                 )
                 edges = np.unique(ordered[np.arange(1, INFORMATION_BINS) * len(ordered) // INFORMATION_BINS])
                 after, before = (
@@ -147,6 +146,12 @@ class Posterior(Saveable):
 
     def _repr_html_(self) -> str:
         return posterior_answer(self).html()
+
+
+def recorded(column: pd.Series) -> np.ndarray:
+    """The values that are not blank. `dropna` takes ten times as long, and every fold needs dozens."""
+    values = column.to_numpy()
+    return values[pd.notna(values)]
 
 
 def _level_shares(draws: pd.Series) -> np.ndarray:

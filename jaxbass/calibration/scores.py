@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxbass.basics.intervals import crps
-from jaxbass.calibration.posterior import Posterior
+from jaxbass.calibration.posterior import Posterior, recorded
 from jaxbass.study.conditions.scales import estimate_and_interval, from_scale, to_scale
 from jaxbass.study.study import Study
 
@@ -58,16 +58,16 @@ def score_run(
     An answer is on the scale that its own training runs chose. The whole study only sets the scale on which
     it is scored. Where there is no posterior for a condition, the guess stands in.
     """
-    learned = {} if posterior is None else posterior.information["learned"]
+    learned = {} if posterior is None else posterior.information["learned"].to_dict()
     details, probabilities, scales, guess_scales = [], [], study.log, training.log
     for name in names:
-        truth, seen = study.design.at[run, name], training.design[name].dropna()
+        truth, seen = study.design.at[run, name], recorded(training.design[name])
         row: Row = {"condition": name}
-        if pd.isna(truth) or seen.empty:
+        if pd.isna(truth) or not len(seen):
             continue
         inferred = posterior if name in learned else None
         if name in study.categorical:
-            shares = seen.value_counts(normalize=True).to_dict()
+            shares = pd.Series(seen).value_counts(normalize=True).to_dict()
             chances = shares if inferred is None else inferred.probabilities[name].to_dict()
             own, guess = (score_categorical(each, truth) for each in (chances, shares))
             probabilities += [
@@ -77,10 +77,10 @@ def score_run(
         else:
             offset = scales.get(name)
             own = guess = score_numeric(
-                seen.to_numpy(), _guess(seen, level, guess_scales.get(name)), truth, level, offset
+                seen, _guess(seen, level, guess_scales.get(name)), truth, level, offset
             )
             if inferred is not None:
-                draws = inferred.draws[name].dropna().to_numpy()
+                draws = recorded(inferred.draws[name])
                 if offset is not None and name not in inferred.log:
                     # A fold that chose a linear scale can answer 0 or less, which has no logarithm.
                     draws = np.maximum(draws, study.design[name].min() / 10)
@@ -92,7 +92,7 @@ def score_run(
     return details, probabilities
 
 
-def _guess(values: pd.Series, level: float, offset: float | None) -> np.ndarray:
+def _guess(values: np.ndarray, level: float, offset: float | None) -> np.ndarray:
     """Weibull's quantiles cover a new run at the stated rate, as the shortest interval would not."""
     ends = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], method="weibull")
     return np.array([np.clip(from_scale(to_scale(values, offset).mean(), offset), *ends), *ends])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from jaxbass.basics.components import principal_axes_of
-from jaxbass.basics.ragged import thinned
+from jaxbass.basics.ragged import Ragged, thinned
 from jaxbass.study.conditions.scales import from_scale, to_scale
 from jaxbass.study.study import Study
 
@@ -57,9 +57,9 @@ def find_strays(study: Study) -> list[Stray]:
 
 def _components(particles: list[np.ndarray]) -> np.ndarray:
     """[run, component] of the runs' means. Extreme particles are pulled in, so that none decides a mean."""
-    some = [thinned(run, PARTICLES_A_RUN) for run in particles]
-    low, high = np.quantile(thinned(np.concatenate(some), 4000), [0.002, 0.998], axis=0)
-    means = np.array([np.clip(run, low, high).mean(0) for run in some])
+    some = Ragged.of([thinned(run, PARTICLES_A_RUN) for run in particles])
+    low, high = np.quantile(thinned(some.values, 4000), [0.002, 0.998], axis=0)
+    means = some.holding(np.clip(some.values, low, high, out=some.values)).means()
     varies = means.std(0) > 1e-9 * np.abs(means).max(0)
     scores = (means - means.mean(0))[:, varies] / means.std(0)[varies]
     return scores @ principal_axes_of(scores, MOST_COMPONENTS)[0]

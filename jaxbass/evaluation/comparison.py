@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from jaxbass.basics.ragged import thinned
-from jaxbass.calibration.posterior import Posterior
+from jaxbass.calibration.posterior import Posterior, recorded
 from jaxbass.calibration.scores import keys_of, on_their_scales
 from jaxbass.study.conditions.scales import interval_of_ordered
 
@@ -18,8 +18,7 @@ ENDS = [0.025, 0.975]  # of a score's error bar
 
 def covered_from(posterior: Posterior, name: str, truth: float) -> float:
     """The least of `LEVELS` whose interval holds the truth, or 1 if none does."""
-    draws = posterior.draws[name].to_numpy()
-    draws = thinned(np.sort(draws[~np.isnan(draws)]), MOST_DRAWS)
+    draws = thinned(np.sort(recorded(posterior.draws[name])), MOST_DRAWS)
     for level in LEVELS:
         lower, upper = interval_of_ordered(draws, level, posterior.log.get(name))
         if lower <= truth <= upper:

@@ -66,7 +66,9 @@ class NormalScores(NamedTuple):
         low, median, high = self.inner.knots[:, [0, SCORE_KNOTS // 2, -1]].T
         reach = np.maximum(high - median, median - low)
         reach = np.where(reach > 0, 2 * reach, np.inf)
-        return np.any((values > median + reach) | (values < median - reach), axis=1)
+        far = np.zeros(len(values), bool)
+        far[np.flatnonzero((values > median + reach) | (values < median - reach)) // len(median)] = True
+        return far
 
 
 def _extended(knots: np.ndarray) -> np.ndarray:

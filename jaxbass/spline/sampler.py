@@ -87,7 +87,9 @@ def _run_stack(form: Form, schedule: Schedule, report: Callable[[float], Any], c
     compiled = runtime.compiled(advance, form)
     end = schedule.stops[-1]
     stops = np.union1d(schedule.stops, np.arange(schedule.start, end, BLOCKS_A_CHUNK))
-    on_device = jax.device_put({"data": chains.data, "prior": chains.prior})
+    # What every chunk reads is sent once. A lone chunk sends it faster by itself.
+    several = end - schedule.start > BLOCKS_A_CHUNK
+    on_device = jax.device_put({"data": chains.data, "prior": chains.prior}) if several else {}
     parts, accepted, swaps = [], 0, 0
     while len(stops) > 1:
         count = min(STOPS_A_CHUNK, np.sum(stops[1:] <= stops[0] + BLOCKS_A_CHUNK))

@@ -311,7 +311,8 @@ class Study:
         ['x1']
         """
         part = copy.copy(self)
-        part.design = self.design.loc[:, self.design.nunique() >= least]
+        varies = [len(set(values[pd.notna(values)])) >= least for values in self.design.to_numpy().T]
+        part.design = self.design if all(varies) else self.design.loc[:, varies]
         part.conditions = list(part.design.columns)
         part.categorical = [name for name in self.categorical if name in part.conditions]
         return part

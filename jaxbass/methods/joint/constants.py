@@ -130,8 +130,8 @@ ENOUGH_TO_RESAMPLE = 40
 PARTICLES_DRAWN, RESAMPLES = 40_000, (150, 1000)
 # Under `size=`, a run is resampled if it lacks at most this share of the sample's sizes; at least 8 runs are.
 MOST_LACKING, FEWEST_MATCHED = 0.1, 8
-# The runs' weights need only a rough sampling variance, so it is found at this size and scaled.
-PILOT_RESAMPLE = 64
+# The runs' weights need only a rough sampling variance, so it is found at this size, from so few resamples.
+PILOT_RESAMPLE, ROUGH_RESAMPLES = 64, (64, 64)
 # Some of every summary's noise is taken to be the run's own, or the largest run would outweigh all others.
 LARGEST_SAMPLING_SHARE = 0.9
 # Images' effects are learned from 20 to 400 images, which give a variance to ±30% and ±7%.

@@ -34,8 +34,9 @@ def constant_sums(design: pd.DataFrame) -> list[Sum]:
     >>> constant_sums(pd.DataFrame({"a": [1, 5, 2, 7], "b": [9, 5, 8, 3], "c": [1, 2, 3, 5]}))
     [Sum(parts=['a', 'b'], total=10.0)]
     """
-    names = [name for name, column in design.items() if (column >= 0).all() and column.nunique() > 1]
-    values = design[names].to_numpy(float)
+    values = design.to_numpy(float)
+    usable = (values >= 0).all(0) & (values != values[:1]).any(0)
+    names, values = list(design.columns[usable]), values[:, usable]
     centred, left, sums = values - values.mean(0), list(range(len(names))), []
     for first in range(len(names)):
         if first not in left or len(left) < 2:

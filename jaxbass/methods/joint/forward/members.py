@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy.linalg import block_diag, lapack, solve_triangular
+from scipy.linalg import lapack
 
 from jaxbass.basics.ragged import some_of
 from jaxbass.gp.kernel import Kernel, covariance
@@ -80,7 +80,8 @@ class SmoothBasis(NamedTuple):
     def regressions(self, runs: Runs) -> list[Regression]:
         """Those of "none", "linear" and "gp"."""
         columns = np.column_stack([self.bumps, constant_and_linear(runs)])
-        functions = block_diag(self.whitener.T, np.eye(columns.shape[1] - c.BUMPS))
+        functions = np.eye(columns.shape[1])
+        functions[: c.BUMPS, : c.BUMPS] = self.whitener.T
         inputs = linear_terms(runs.levels).input[:, 0]
 
         def fit(first: int, *variances: np.ndarray | float) -> Regression:
@@ -108,7 +109,7 @@ class SplineAverage(NamedTuple):
     terms: Terms  # [term, factor]
     level: np.ndarray  # [summary]
     coefficients: np.ndarray  # [term, summary]
-    residuals: list[np.ndarray]  # for each chain, held-out residuals [run, summary] under its draws alone
+    residuals: np.ndarray  # [chain, run, summary]: held out, under that chain's draws alone
 
     @classmethod
     def of(cls, runs: Runs, chains: Sequence[Draws]) -> "SplineAverage":
@@ -116,27 +117,30 @@ class SplineAverage(NamedTuple):
         room = c.TERMS_STEP - constant_and_linear(runs).shape[1]
         most_terms = sum(draws.active.sum(1).max() for draws in chains)
         count = int(np.clip(room // max(1, most_terms), 1, c.AVERAGED_DRAWS_A_CHAIN))
-        terms, fits, residuals = [], [], []
-        for draws in chains:
-            last = len(draws.log_g) - 1
-            for draw in np.linspace(last, last // 4, count).astype(int):
-                terms.append(draws.terms.take((draw, draws.active[draw])))
-                fits.append(_given_terms(runs, terms[-1], np.exp(draws.log_g[draw])))
-            residuals.append(np.mean([fit.held_out.residuals for fit in fits[-count:]], 0))
+        last = len(chains[0].log_g) - 1
+        chosen = [(draws, i) for draws in chains for i in np.linspace(last, last // 4, count).astype(int)]
+        each = [draws.terms.take((i, draws.active[i])) for draws, i in chosen]
+        terms = jax.tree.map(lambda *parts: np.vstack(parts), *each)
+        columns = np.hsplit(term_values(terms, runs.x), np.cumsum([len(part.input) for part in each])[:-1])
+        fits = [
+            _given_terms(runs, part, np.exp(draws.log_g[i]))
+            for part, (draws, i) in zip(columns, chosen, strict=True)
+        ]
+        residuals = np.reshape([fit.held_out.residuals for fit in fits], (len(chains), count, *runs.y.shape))
         level = np.mean([fit.coefficients[0] for fit in fits], 0)
         coefficients = np.vstack([fit.coefficients[1:] for fit in fits]) / len(fits)
-        return cls(jax.tree.map(lambda *parts: np.vstack(parts), *terms), level, coefficients, residuals)
+        return cls(terms, level, coefficients, residuals.mean(1))
 
 
 def constant_and_linear(runs: Runs) -> np.ndarray:
     return np.column_stack([np.ones(len(runs.x)), linear_columns(runs.x, runs.levels)])
 
 
-def _given_terms(runs: Runs, terms: Terms, g: float) -> Regression:
+def _given_terms(runs: Runs, columns: np.ndarray, g: float) -> Regression:
     """Under the spline's own prior: a flat one on the constant, and Zellner's on the rest."""
-    columns = term_values(terms, runs.x)
-    centred = columns - np.average(columns, 0, runs.weights)
-    precision = block_diag(1 / c.FLAT_VARIANCE, centred.T * runs.weights @ centred / g)
+    centred = columns - runs.weights @ columns / runs.weights.sum()
+    precision = np.diag(np.full(1 + columns.shape[1], 1 / c.FLAT_VARIANCE))
+    precision[1:, 1:] = centred.T * runs.weights @ centred / g
     return Regression.fit(np.column_stack([np.ones(len(columns)), columns]), precision, runs)
 
 
@@ -161,4 +165,4 @@ def _in_tiles(function: Callable[[np.ndarray], Any], x: np.ndarray) -> np.ndarra
 
 
 def _inverse_root(matrix: np.ndarray) -> np.ndarray:
-    return solve_triangular(np.linalg.cholesky(matrix), np.eye(len(matrix)), lower=True, check_finite=False)
+    return lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]

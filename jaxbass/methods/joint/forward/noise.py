@@ -3,9 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, multigammaln
+from scipy.special import gammaln, softmax
 
 from jaxbass.methods.joint import constants as c
+
+# The values that are tried. Scales are relative to the one that the median run suggests.
+SHRINKAGES, DOFS, SCALES = (
+    np.geomspace(*c.SHRINKAGE_RANGE, 40),
+    np.geomspace(*c.DOF_RANGE, 8),
+    np.geomspace(0.2, 8, 40),
+)
 
 
 class HeldOut(NamedTuple):
@@ -80,10 +87,11 @@ class _Errors(NamedTuple):
 
 def _likeliest_shrinkage(spectrum: np.ndarray, dof: int) -> float:
     """The inverse-Wishart prior that best explains correlations with these eigenvalues."""
-    outputs, tried = len(spectrum), np.geomspace(*c.SHRINKAGE_RANGE, 40)
+    outputs, tried = len(spectrum), SHRINKAGES
     before, after = outputs + 1 + tried, outputs + 1 + tried + dof
     log_dets = before * outputs * np.log(tried) - after * np.log(tried[:, None] + dof * spectrum).sum(1)
-    evidence = multigammaln(after / 2, outputs) - multigammaln(before / 2, outputs) + log_dets / 2
+    steps = np.arange(outputs)[:, None]  # of the multivariate gamma function
+    evidence = np.sum(gammaln((after - steps) / 2) - gammaln((before - steps) / 2), 0) + log_dets / 2
     return tried[np.argmax(evidence)]
 
 
@@ -96,12 +104,12 @@ def _harmless_shrinkage(spectrum: np.ndarray, dof: int) -> float:
 
 def _student_fit(distances: np.ndarray, outputs: int) -> tuple[float, float]:
     """A multivariate t's scale and degrees of freedom, as posterior means given squared distances."""
-    dofs = np.geomspace(*c.DOF_RANGE, 8)[:, None]
-    scales = (np.median(distances) / outputs + 1e-12) * np.geomspace(0.2, 8, 40)
+    dofs = DOFS[:, None]
+    scales = (np.median(distances) / outputs + 1e-12) * SCALES
     constant = gammaln((dofs + outputs) / 2) - gammaln(dofs / 2) - outputs / 2 * np.log(dofs * scales)
     tails = np.log1p(distances / (dofs * scales)[..., None]).sum(-1)
     logs = len(distances) * constant - (dofs + outputs) / 2 * tails
-    chances = np.exp(logs - logsumexp(logs))
+    chances = softmax(logs)
     return float(np.sum(chances * scales)), float(1 / np.sum(chances / dofs))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxbass.basics.ragged import Ragged, some_of, thinned
 from jaxbass.methods.joint import constants as c
-from jaxbass.methods.joint.summaries.directions import Directions
+from jaxbass.methods.joint.summaries.directions import Directions, Summarised
 from jaxbass.methods.joint.summaries.images import ImageEffects
 
 
@@ -34,6 +34,7 @@ class Reserve(NamedTuple):
     particles: Ragged
     sizes: np.ndarray | None
     summaries: np.ndarray  # [run, summary]: what resamples of `most_drawn` particles give on average
+    largest: Summarised | None = None  # those resamples, which every sample as large as that would draw again
 
     @classmethod
     def of(cls, runs: Ragged, sizes: np.ndarray | None, directions: Directions) -> "Reserve":
@@ -46,6 +47,9 @@ class Reserve(NamedTuple):
         rows, counts = runs.holding(order).thinned(c.KEPT_A_RUN * np.isin(numbers, chosen))
         kept = Ragged(runs.values[rows], counts[chosen])
         reserve = cls(kept, None if sizes is None else sizes[rows], directions(kept).values)
+        reserve = reserve._replace(
+            largest=reserve._resamples(directions, reserve.most_drawn, None, c.RESAMPLES)[0]
+        )
         # Resamples repeat particles, which narrows their spread. A real sample as large has no such bias.
         alike = reserve.resampled(directions, reserve.most_drawn)
         return reserve._replace(summaries=alike.offset + alike.slope * reserve.summaries)
@@ -54,27 +58,43 @@ class Reserve(NamedTuple):
     def most_drawn(self) -> int:
         return int(np.median(self.particles.counts))
 
-    def resampled(self, directions: Directions, count: int, sizes: np.ndarray | None = None) -> SampleNoise:
+    def resampled(
+        self, directions: Directions, count: int, sizes: np.ndarray | None = None, rough: bool = False
+    ) -> SampleNoise:
         """The noise of `count` particles, matched to the sample's `sizes` if those are given."""
-        drawn, runs = min(count, self.most_drawn), len(self.summaries)
-        repeats = -(-np.clip(c.PARTICLES_DRAWN // drawn, *c.RESAMPLES) // runs)
+        drawn, counts = min(count, self.most_drawn), self.particles.counts
+        if self.largest is not None and drawn == self.most_drawn and sizes is None:
+            (found, remainders), own = self.largest, self.summaries
+        else:
+            (found, remainders), own = self._resamples(
+                directions, drawn, sizes, c.ROUGH_RESAMPLES if rough else c.RESAMPLES
+            )
+        whole = own - own.mean(0)
+        slope = np.clip(np.sum(found.mean(1) * whole, 0) / np.maximum(np.sum(whole**2, 0), 1e-300), 0, 1)
+        errors = (found - slope * own[:, None]).reshape(-1, own.shape[1])
+        # Resampling n particles understates their variance by (n − 1) / n.
+        covariance = np.atleast_2d(np.cov(errors.T)) * np.mean(counts / (counts - 1))
+        # Sampling variance and bias fall as 1 / n. The effect of sieving does not depend on n.
+        fading = drawn / count if sizes is None else 1
+        return SampleNoise(fading * errors.mean(0), 1 - fading * (1 - slope), fading * covariance, remainders)
+
+    def _resamples(
+        self, directions: Directions, drawn: int, sizes: np.ndarray | None, limits: tuple[int, int]
+    ) -> tuple[Summarised, np.ndarray]:
+        """Resamples [run, resample, ...], between `limits` in number, and their runs' own summaries."""
+        runs = len(self.summaries)
+        repeats = -(-np.clip(c.PARTICLES_DRAWN // drawn, *limits) // runs)
         # The seed is fixed because this is part of the emulator, whichever seed calibrates.
         uniform = np.random.default_rng(0).random((runs, repeats, drawn))
         starts, counts = self.particles.starts[:, None, None], self.particles.counts[:, None, None]
         rows, used = (
             (uniform * counts, np.ones(runs, bool)) if sizes is None else self._matched(uniform, sizes)
         )
-        rows, own, runs = (starts + rows.astype(int))[used], self.summaries[used], int(used.sum())
+        rows, runs = (starts + rows.astype(int))[used], int(used.sum())
         resamples = Ragged(self.particles.values.take(rows.ravel(), axis=0), np.full(runs * repeats, drawn))
-        found, remainders = (part.reshape(runs, repeats, -1) for part in directions(resamples))
-        whole = own - own.mean(0)
-        slope = np.clip(np.sum(found.mean(1) * whole, 0) / np.maximum(np.sum(whole**2, 0), 1e-300), 0, 1)
-        errors = (found - slope * own[:, None]).reshape(runs * repeats, -1)
-        # Resampling n particles understates their variance by (n − 1) / n.
-        covariance = np.atleast_2d(np.cov(errors.T)) * np.mean(counts / (counts - 1))
-        # Sampling variance and bias fall as 1 / n. The effect of sieving does not depend on n.
-        fading = drawn / count if sizes is None else 1
-        return SampleNoise(fading * errors.mean(0), 1 - fading * (1 - slope), fading * covariance, remainders)
+        return Summarised(
+            *(part.reshape(runs, repeats, -1) for part in directions(resamples))
+        ), self.summaries[used]
 
     def _matched(self, uniform: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows [run, resample, particle] near these sizes within each run, and which runs have such sizes."""

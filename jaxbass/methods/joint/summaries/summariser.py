@@ -90,7 +90,9 @@ def _weights(runs: Runs, counts: np.ndarray, reserve: Reserve, directions: Direc
     if counts.min() == counts.max():
         return np.ones(len(counts))
     pilot = int(min(np.median(counts), c.PILOT_RESAMPLE))
-    sampling = np.diag(reserve.resampled(directions, pilot).covariance) * pilot * np.mean(1 / counts)
+    sampling = (
+        np.diag(reserve.resampled(directions, pilot, rough=True).covariance) * pilot * np.mean(1 / counts)
+    )
     share = np.mean(np.minimum(sampling / residual_sd(runs) ** 2, c.LARGEST_SAMPLING_SHARE))
     weights = 1 / (1 - share + share / counts / np.mean(1 / counts))
     return weights / weights.mean()
