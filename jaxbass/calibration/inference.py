@@ -93,7 +93,7 @@ def make_query(emulator: Trained, sample: Sample, beliefs: Beliefs, seed: int, e
     if not METHODS[emulator.method].follows_design:
         space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=False)
     fields, seed = measured(emulator, sample, error), check_count("seed", seed, 0)
-    return Query(emulator.model, space=space, design_space=design_space, seed=seed, **fields)
+    return Query(space=space, design_space=design_space, seed=seed, **fields)
 
 
 def extrapolating(inputs: InputSpace, name: str) -> str:
@@ -149,7 +149,8 @@ def make_posterior(
         posterior.explanation, diagnostics["at_fault"] = explain(
             emulator.kept, names, inputs, emulator.x, query, list(beliefs.known), shown, flagged
         )
-        if diagnostics["at_fault"] and not flagged and not query.unsized:
+        # Sieving, and errors whose size is inferred, are expected to set features at odds.
+        if diagnostics["at_fault"] and not (flagged or query.unsized) and emulator.kept.size is None:
             diagnostics["notes"].append(
                 f"At odds with the sample's other features: {diagnostics['at_fault']}."
             )

@@ -76,9 +76,7 @@ def train(
     (emulator,) = train_many([study], method, seeds=[seed], progress=progress, **options)
     kept = study.subset(emulator.runs).varying(least=1)
     emulator.guide = FeatureGuide.of(kept.particles, kept.features, kept.run, kept.units, kept.image)
-    names = emulator.curves.names
-    column = None if size is None else names.index(match_name(size, names, "feature"))
-    emulator.kept = KeptRuns.of(kept.particles, emulator.curves, column)
+    emulator.kept = KeptRuns.of(kept, emulator.curves, seed, options | {"device": None})
     emulator.study_name = study_name(study)
     infer = partial(_infer_held_out, kept, method, seed, options)
     emulator.measure_record = partial(track_record.measure, kept, method, seed, infer)

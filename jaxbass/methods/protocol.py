@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from jaxbass.basics.progress import Report
-from jaxbass.basics.ragged import Ragged
 from jaxbass.inverse.smc import Likelihood
 from jaxbass.inverse.space import Space
 from jaxbass.methods.scores import NormalScores, StandardScores
@@ -54,13 +53,13 @@ class Query(NamedTuple):
     """One sample to calibrate."""
 
     model: Any  # the `Model` that the same method trained
-    sample: np.ndarray  # [particle, feature]; NaN throughout for a feature that it lacks
+    sample: np.ndarray  # [particle, feature]
     shifted: Pairs  # by errors of 1 SD
     space: Space  # the prior
     design_space: Space  # the same as it would be if the method followed the design
     seed: int
     images: np.ndarray | None = None  # each particle's image as a number from 0, if the sample names them
-    peers: Ragged | None = None  # particles of the study's runs, if the sample lacks features
+    features: tuple[int, ...] | None = None  # the emulator's that the sample and `model` have, if not all
     unsized: Unsized | None = None  # errors whose size is to be inferred
     sharing: int = 1  # how many replicates, which will be averaged, have this sample's errors in common
 

@@ -184,7 +184,7 @@ def _absence(lacking: list[str], spare: list[str], allowed: bool) -> list[str]:
                 f"{start} Is its column {spellings[near[0]]!r} meant to be {name!r}? If so, rename it. If "
                 "not, remove it, and the sample will be calibrated from its other features."
             )
-    return [f"{start} The rest are used, and the intervals allow for the loss.{others}"]
+    return [f"{start} It is calibrated from the rest.{others}"]
 
 
 def _divisions(table: pd.DataFrame, candidates: Sequence[str]) -> list[Parts]:

@@ -90,7 +90,6 @@ def test_a_missing_feature_costs_only_what_no_other_tells(emulator, tmp_path):
     assert not part.warnings
     assert part.explanation.loc["area"].isna().all()
 
-    # Filled in and no more, the sample would look like one from the middle of the range.
     blind = saved.calibrate(sample.assign(area=np.nan).drop(columns="width"))
     assert blind.draws["heat"].std() > 0.85 * blind.prior_draws["heat"].std()
     assert blind.probabilities["feed", "solid"] > 0.9
@@ -144,6 +143,7 @@ def test_replicates_do_not_average_out_their_instruments_error(emulator):
         ({"reference": (made(1, 30), {})}, "Give its conditions"),
         ({"reference": (made(1, 30), {"heat": 90})}, "well outside"),
         ({"reference": (made(1, 30).drop(columns="grain"), "r1")}, "reference lacks grain"),
+        ({"reference": (made(1, 30)[:5], "r1")}, "at least 20 particles"),
         ({"error": "guess"}, "or 'infer'"),
         ({"error": np.eye(3)}, "must be 4 × 4"),
         ({"error": 1 - 2 * np.eye(4)}, "negative variance"),
@@ -179,10 +179,13 @@ def test_an_inferred_error_follows_the_true_one(options):
 
 
 def test_method_particle_takes_all_but_an_inferred_error():
-    emulator, sample = trained(study_of(made), method="particle", iterations=200), made(6, 42, count=20)
+    emulator, sample = (
+        trained(study_of(made), method="particle", iterations=200, components=2),
+        made(6, 42, count=20),
+    )
     whole = emulator.calibrate(sample, steps=200)
-    reference = 1.15 * made(5, 35), {"heat": 35, "feed": "solid"}
-    part = emulator.calibrate(1.15 * sample.drop(columns="area"), reference=reference, steps=200)
+    reference = 1.15 * made(100, 10), "r0"
+    part = emulator.calibrate(1.15 * sample.drop(columns="grain"), reference=reference, steps=200)
     assert heat(part)[0] == pytest.approx(heat(whole)[0], abs=2)
     assert part.diagnostics["resembles_study"]
     with pytest.raises(InputError, match="cannot infer an error's size"):

@@ -83,19 +83,21 @@ def explain(
     flagged: bool,
 ) -> tuple[pd.DataFrame, str]:
     """The table of `Posterior.explanation`, and the features at fault in words. `x` are the runs'."""
+    kept, every = kept.with_only(query.features), pd.Index(features, name="feature")
+    features = features if query.features is None else [features[at] for at in query.features]
     count = min(2 ** round(np.log2(len(query.sample))), MOST_PARTICLES)
     runs, x = kept.of_runs(count), x[kept.places]
-    kinds, present = runs.shape[1], ~np.isnan(query.sample[0])
+    kinds, sound = runs.shape[1], np.ones(len(features), bool)
     judged = 1 if count < 4 else min(kinds, 2)  # the means, and the spreads if the sample shows any
     given = [inputs.names.index(name) for name in known]
     points = np.vstack([query.space.known, x])
     conditions = linear_columns(points[:, given], inputs.level_counts[given]) if given else points[:, :0]
     table = np.hstack([runs.reshape(len(runs), -1), conditions[1:]])
-    (own,) = kept.statistics(lone(np.nan_to_num(thinned(query.sample, SAMPLE_PARTICLES))))
+    (own,) = kept.statistics(lone(thinned(query.sample, SAMPLE_PARTICLES)))
     row = np.append(own, conditions[0])
     errors = np.zeros((len(query.shifted), len(row)))
     for error, pair in zip(errors, query.shifted, strict=True):
-        error[: own.size] = np.subtract(*kept.statistics(Ragged.of([*np.nan_to_num(pair)]))).ravel() / 2
+        error[: own.size] = np.subtract(*kept.statistics(Ragged.of(pair))).ravel() / 2
 
     def regressions(used: np.ndarray) -> Regressions:
         columns = np.append(np.tile(used, kinds), np.ones(conditions.shape[1], bool))
@@ -107,11 +109,11 @@ def explain(
         both = np.array([fit.residuals(row - fit.centre), sds]) * np.where(fit.scale < np.inf, fit.scale, 0)
         return both[:, : own.size].reshape(2, kinds, -1)[:, :judged]
 
-    if (key := (count, *given, present.tobytes())) not in kept.worked_out:
-        kept.worked_out[key] = regressions(present)
+    if (key := ("regressions", count, *given)) not in kept.worked_out:
+        kept.worked_out[key] = regressions(sound)
     fit = whole = kept.worked_out[key]
-    sound, faults, found = present.copy(), list[int](), misfits(whole)
-    limit = -stdtrit(min(len(runs) - 1, FAULT_DOF), FAULT_CHANCE / (2 * judged * present.sum()))
+    faults, found = list[int](), misfits(whole)
+    limit = -stdtrit(min(len(runs) - 1, FAULT_DOF), FAULT_CHANCE / (2 * judged * len(features)))
     blamable = np.arange(len(features)) != kept.size  # a sieved sample's sizes are no fault
     while len(faults) < MOST_FAULTS:
         sizes = np.abs(_in_sds(found)) * sound * blamable
@@ -136,9 +138,8 @@ def explain(
         scores = whole.correlations(linear_columns(x[:, at], inputs.level_counts[at]), table)
         weights = np.sum(scores[: own.size].reshape(kinds, len(features), -1) ** 2, (0, 2))
         columns[CARRIES + name] = weights / max(weights.sum(), 1e-300)
-    cells = np.where(present[:, None], np.column_stack(list(columns.values())), np.nan)
     words = listing(_fault(features[at], misfit[:, at]) for at in faults)
-    return pd.DataFrame(cells, pd.Index(features, name="feature"), list(columns)), words
+    return pd.DataFrame(np.column_stack([*columns.values()]), features, [*columns]).reindex(every), words
 
 
 def _in_sds(found: np.ndarray) -> np.ndarray:

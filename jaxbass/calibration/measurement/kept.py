@@ -1,18 +1,23 @@
-"""The particles that an emulator keeps of its study, and the statistics of single features in them."""
+"""The particles that an emulator keeps of its study, and what can be learned from them later."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from jaxbass.basics.ragged import Ragged, some_of
+from jaxbass.basics.names import match_name
+from jaxbass.basics.progress import silent
+from jaxbass.basics.ragged import Ragged, some_of, thinned
 from jaxbass.methods.joint.summaries.moments import SKEW, shape_statistics
+from jaxbass.methods.protocol import Model, Training
+from jaxbass.methods.registry import METHODS
 from jaxbass.study.curves import CurveReduction
+from jaxbass.study.images import renumbered
+from jaxbass.study.study import Study
 
-# 256 particles give a run's mean to 0.06 SD. Studies with many runs or features keep fewer, within 4 MB.
-MOST_RUNS, MOST_PARTICLES, FEWEST_PARTICLES, MOST_VALUES = 512, 256, 16, 2**19
+# 256 particles give a run's mean to 0.06 SD. Studies with many runs or features keep fewer, within 8 MB.
+MOST_RUNS, MOST_PARTICLES, FEWEST_PARTICLES, MOST_VALUES = 1024, 256, 16, 2**20
 # Values are cut off this many SDs from their run's mean, repeatedly, since wild ones inflate the SD itself.
 CUT_OFF, CUTS = 3.5, 3
 # A one-signed feature is on a log scale down to this share of its 2nd percentile.
@@ -28,17 +33,47 @@ class KeptRuns:
 
     particles: Ragged  # [particle, reduced feature]
     places: np.ndarray  # [kept run]: among the emulator's runs
+    images: np.ndarray | None = None  # [particle]: as a number within its run
     size: int | None = None  # the feature that the emulator conditions on
+    seed: int = 0  # and `options`, with which the emulator was trained
+    options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.worked_out: dict[Any, Any] = {}  # what every sample would otherwise compute again; never saved
 
     @classmethod
-    def of(cls, runs: Sequence[np.ndarray], curves: CurveReduction, size: int | None) -> "KeptRuns":
-        places = some_of(len(runs), MOST_RUNS)
+    def of(cls, study: Study, curves: CurveReduction, seed: int, options: dict[str, Any]) -> "KeptRuns":
+        """`options` are those of `train` that the method takes."""
+        places = some_of(len(study.particles), MOST_RUNS)
         most = np.clip(MOST_VALUES // (len(places) * len(curves.names)), FEWEST_PARTICLES, MOST_PARTICLES)
-        kept = Ragged.of([runs[place] for place in places]).thinned(most)
-        return cls(kept.holding(curves(kept.values)), places, size)
+        kept = Ragged.of([curves(thinned(study.particles[place], most)) for place in places])
+        images = None
+        if study.images is not None:
+            images = np.concatenate([thinned(study.images[place], most) for place in places])
+        given = {name: value for name, value in options.items() if value is not None}
+        size = given.pop("size", None)
+        size = None if size is None else curves.names.index(match_name(size, curves.names, "feature"))
+        return cls(kept, places, images, size, seed, given)
+
+    def with_only(self, features: tuple[int, ...] | None) -> "KeptRuns":
+        """The same runs with these features alone, or with all for None."""
+        if features is None:
+            return self
+        if (key := ("features", features)) not in self.worked_out:
+            particles = self.particles.holding(self.particles.values[:, features])
+            size = None if self.size is None else features.index(self.size)
+            self.worked_out[key] = replace(self, particles=particles, size=size)
+        return self.worked_out[key]
+
+    def model(self, method: str, x: np.ndarray, levels: np.ndarray) -> Model:
+        """A model of these particles, trained as the emulator's own was. `x` has all the emulator's runs."""
+        if "model" not in self.worked_out:
+            ends = self.particles.starts[1:]
+            images = None if self.images is None else [*map(renumbered, np.split(self.images, ends))]
+            particles = np.split(self.particles.values, ends)
+            training = Training(particles, x[self.places], levels, self.size, self.seed, images)
+            (self.worked_out["model"],) = METHODS[method].train([training], silent, **self.options)
+        return self.worked_out["model"]
 
     @cached_property
     def one_row(self) -> bool:

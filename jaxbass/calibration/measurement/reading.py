@@ -24,6 +24,7 @@ TOO_OLD = "This emulator was saved by an earlier jaxbass, and lacks what that ta
 class Measuring(Protocol):
     """The parts of an `Emulator` that know of features."""
 
+    method: str
     inputs: InputSpace
     runs: list[str]
     x: np.ndarray
@@ -42,22 +43,42 @@ def measured(emulator: Measuring, sample: Sample, error: Any) -> dict[str, Any]:
         return particles if instrument is None else instrument.corrected(particles)
 
     particles, steps = reduced(sample.particles), stated_steps(error, emulator.features)
-    fields: dict[str, Any] = {"sample": particles, "images": sample.images, "shifted": []}
-    if len(steps) or instrument is not None:
-        some = thinned(sample.particles, SHIFTED_PARTICLES)
-        fields["shifted"] = [(reduced(some + step), reduced(some - step)) for step in steps]
+    some = thinned(sample.particles, SHIFTED_PARTICLES)
+    shifted = [(reduced(some + step), reduced(some - step)) for step in steps]
     if instrument is not None:
         read, corrected = emulator.curves(some), instrument.corrected
-        fields["shifted"] += [(corrected(read, each), corrected(read, -each)) for each in instrument.errors]
+        shifted += [(corrected(read, each), corrected(read, -each)) for each in instrument.errors]
+    features = _features_of(emulator, sample)
+    own: Any = slice(None) if features is None else list(features)
+    fields: dict[str, Any] = {
+        "model": _model_of(emulator, features),
+        "sample": particles[:, own],
+        "shifted": [(up[:, own], down[:, own]) for up, down in shifted],
+        "images": sample.images,
+        "features": features,
+    }
     if is_inferred(error):
-        few = thinned(particles, SHIFTED_PARTICLES)
+        few = reduced(some)[:, own]
         fields["unsized"] = {
-            name: (PROBE, [(few + step, few - step) for step in PROBE * directions])
+            name: (PROBE, [(few + step, few - step) for step in PROBE * directions[:, own] if step.any()])
             for name, directions in unsized_steps(emulator.model, emulator.curves).items()
+            if directions[:, own].any()
         }
-    if emulator.kept is not None and np.isnan(particles[0]).any():
-        fields["peers"] = emulator.kept.particles
     return fields
+
+
+def _features_of(emulator: Measuring, sample: Sample) -> tuple[int, ...] | None:
+    """The reduced features that a sample has, or None if it has all."""
+    present = ~np.isnan(emulator.curves(sample.particles[:1])[0])
+    return None if present.all() else tuple(np.flatnonzero(present).tolist())
+
+
+def _model_of(emulator: Measuring, features: tuple[int, ...] | None) -> Model:
+    """Filling missing features in would be quicker, but gives narrow intervals where effects are curved."""
+    if features is None:
+        return emulator.model
+    assert emulator.kept is not None
+    return emulator.kept.with_only(features).model(emulator.method, emulator.x, emulator.inputs.level_counts)
 
 
 def check_features(emulator: Measuring, sample: Sample) -> list[str]:
@@ -77,6 +98,7 @@ def check_features(emulator: Measuring, sample: Sample) -> list[str]:
         raise InputError(f"{start} {TOO_OLD}")
     if emulator.kept.size is not None and lacking[emulator.kept.size]:
         raise InputError(f"{start} The emulator judges every sample given its {names[emulator.kept.size]}.")
+    _model_of(emulator, _features_of(emulator, sample))  # now, so that a failure is this sample's alone
     of_curves = lacking[len(emulator.curves.scalars) :].any()
     return ["A curve or outline that lacks any of its points is left out whole."] * bool(of_curves)
 
@@ -95,8 +117,12 @@ def read_reference(
     try:
         sample, notes = read_sample(reference[0], guide, sheet=sheet, may_lack=True)
         truth = Truth.of(reference[1], kept, emulator.inputs, emulator.runs, emulator.x)
+        instrument = Instrument.of(kept, emulator.curves(sample.particles), sample.images, truth)
     except InputError as error:
         raise InputError(f"The reference cannot be used. {error}") from None
-    instrument = Instrument.of(kept, emulator.curves(sample.particles), sample.images, truth)
     note = instrument.note(emulator.curves.names, len(sample.particles))
-    return instrument, [note, *(f"Of the reference: {each}" for each in notes)]
+    # The features that it lacks are a sample's too, or that is refused, so they need no second note.
+    return instrument, [
+        note,
+        *(f"Of the reference: {each}" for each in notes if not each.startswith("The sample lacks")),
+    ]

@@ -21,7 +21,7 @@ CLEAR = 3.0  # SDs, past which a note names a feature's correction
 class Instrument(NamedTuple):
     """On soft logs, what the study would have measured is centre + shift + exp(stretch) · (reading − centre).
 
-    That undoes a gain exactly, and an offset or a blur nearly.
+    That undoes a gain, and nearly undoes an offset that is small beside the values.
     """
 
     kept: KeptRuns
@@ -34,10 +34,12 @@ class Instrument(NamedTuple):
         cls, kept: KeptRuns, particles: np.ndarray, images: np.ndarray | None, truth: "Truth"
     ) -> "Instrument":
         """From the reference's `particles` [particle, reduced feature], and what it should have read."""
+        if len(particles) < (fewest := min(ENOUGH_FOR_A_SPREAD, int(np.median(kept.particles.counts)))):
+            raise InputError(f"It needs at least {fewest} particles, and has {len(particles)}.")
         lacking, particles = np.isnan(particles[0]), np.nan_to_num(particles)
         (read,) = _means_and_spreads(kept.statistics(lone(particles)))
         errors = np.vstack([truth.errors, _sampling_errors(kept, particles, images)])
-        used = np.outer([True, len(particles) >= ENOUGH_FOR_A_SPREAD], ~lacking)
+        used = np.outer([True, len(particles) >= ENOUGH_FOR_A_SPREAD and not kept.one_row], ~lacking)
         errors = (errors * used).reshape(len(errors), -1)
         # As few directions as have the same covariance, since each costs a pass over the sample.
         left, sizes, _ = np.linalg.svd(errors / (np.linalg.norm(errors, axis=0) + 1e-300), False)
@@ -58,7 +60,7 @@ class Instrument(NamedTuple):
             for at in np.argsort(-np.abs(shift) / (sd + 1e-300))
             if abs(shift[at]) > CLEAR * sd[at]
         ]
-        found = f"It read {listing(clear, 4)}." if clear else "No one feature clearly read high or low."
+        found = f"It read {listing(clear, 4)}." if clear else "No single feature clearly read high or low."
         return (
             f"Corrected for the instrument by a reference of {counted(particles, 'particle')}. {found} "
             "The intervals allow for the correction's uncertainty."

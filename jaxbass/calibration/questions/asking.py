@@ -71,7 +71,8 @@ class Asking:
         """One sample, checked against the study and, unless `pool`, for being one material."""
         sample, notes = read_sample(source, self.guide, sheet=self.sheet, may_lack=True)
         sample = sample._replace(instrument=self.instrument)
-        notes += check_features(self.emulator, sample) + self.instrument_notes
+        with runtime.using(self.device):
+            notes += check_features(self.emulator, sample) + self.instrument_notes
         if sample.divisions and not self.pool:
             query = make_query(self.emulator, sample, self.beliefs, self.seed, None)
 

@@ -27,6 +27,8 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
     for name, reason in failed.items():
         raise InputError(f"Replicate {name} cannot be used. {reason}")
     refuse_copies(replicates)
+    if len({np.isnan(each.sample.particles[0]).tobytes() for each in replicates.values()}) > 1:
+        raise InputError("The replicates do not have the same features. Leave out those that some lack.")
     apart = dict(zip(replicates, asking.calibrate(list(replicates.values())), strict=True))
     first = next(iter(apart.values()))
     if len(apart) == 1:
@@ -36,7 +38,7 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
     emulator, beliefs = asking.emulator, asking.beliefs
     queries = [asking.query(each.sample) for each in replicates.values()]
     likelihoods = sharing = exact = asking.likelihoods(queries)
-    if any(query.shifted or query.unsized or query.peers for query in queries):
+    if any(query.shifted or query.unsized for query in queries):
         # An instrument's errors are the same for every replicate, so they neither average out nor scatter.
         # They are given the same effect on each, or chance differences in it would seem to tell their size.
         common: dict[str, Any] = {"shifted": queries[0].shifted, "unsized": queries[0].unsized}

@@ -117,7 +117,6 @@ def _observe(query: Query) -> tuple[Observed, StudentMixture]:
         query.sample,
         query.shifted,
         query.images,
-        query.peers,
         query.unsized,
         query.sharing,
     )

@@ -13,8 +13,6 @@ from jaxbass.methods.particle import pooling
 from jaxbass.methods.particle.model import ParticleModel, fit_surfaces
 from jaxbass.methods.protocol import BlendInference, Inference, Query, Training
 
-UNINFORMATIVE = 100  # SDs of a feature
-
 
 class Particle:
     """A chain for each particle, with all the draws pooled.
@@ -50,9 +48,7 @@ class Particle:
                 "Method particle cannot infer an error's size, since each of its chains sees one particle. "
                 "State the error, or use method joint."
             )
-        found = pooling.calibrate(
-            [_completed(query) for query in queries], report, options.get("steps"), detailed
-        )
+        found = pooling.calibrate(queries, report, options.get("steps"), detailed)
         if not detailed:
             return found
         checks = Joint().calibrate(self._of_whole_samples(queries), report, detailed)
@@ -68,21 +64,6 @@ class Particle:
         for query in queries:
             self.complete(query.model)
         return [query._replace(model=query.model.whole_sample, space=query.design_space) for query in queries]
-
-
-def _completed(query: Query) -> Query:
-    """A lacking feature gets the study's mean, with an error so large that it tells nothing."""
-    if query.peers is None:
-        return query
-    scores, lacking = query.model.scores, np.isnan(query.sample[0])
-
-    def filled(particles: np.ndarray) -> np.ndarray:
-        return np.where(lacking, scores.mean, particles)
-
-    steps = np.diag(UNINFORMATIVE * scores.sd)[lacking]
-    shifted = [(filled(up), filled(down)) for up, down in query.shifted]
-    shifted += [(scores.mean + step[None], scores.mean - step[None]) for step in steps]
-    return query._replace(sample=filled(query.sample), shifted=shifted)
 
 
 class Product(Particle):

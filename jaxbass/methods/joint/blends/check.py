@@ -38,8 +38,7 @@ def blend_probability(query: Query) -> float:
     """For a query whose model is a `JointModel`. Where nothing could show a blend, it is the prior's."""
     summariser: Summariser = query.model.summariser
     sample, products = thinned(query.sample, MOST_OF_A_SAMPLE), summariser.products
-    # Features that are filled in have none of the scatter by which a blend shows.
-    if summariser.reserve is None or np.isnan(sample).any():
+    if summariser.reserve is None:
         return PRIOR_PROBABILITY
     if products is None or len(sample) < SIMILAR_SIZE * products.particles:
         products = Products.of(summariser.reserve.particles, len(sample))

@@ -68,5 +68,3 @@ def _refuse_too_little(query: Query) -> None:
         raise InputError(
             f"Taking a blend apart needs at least {fewest} particles, and the sample has {len(query.sample)}."
         )
-    if np.isnan(query.sample).any():
-        raise InputError("Taking a blend apart needs every feature of the study, and the sample lacks some.")

@@ -6,7 +6,6 @@ import numpy as np
 
 from jaxbass.basics.ragged import Ragged, lone
 from jaxbass.methods.joint import constants as c
-from jaxbass.methods.joint.summaries.filling import Filling
 from jaxbass.methods.joint.summaries.moments import Moments
 from jaxbass.methods.joint.summaries.sample_noise import SampleNoise
 from jaxbass.methods.joint.summaries.summariser import Summariser
@@ -32,14 +31,10 @@ def observe(
     sample: np.ndarray,
     shifted: Pairs,
     images: np.ndarray | None = None,
-    peers: Ragged | None = None,
     unsized: Unsized | None = None,
     sharing: int = 1,
 ) -> Observed:
     """The arguments after the first are those of a `Query`."""
-    filling = None if peers is None else Filling.fit(summariser, peers, sample)
-    if filling is not None:
-        sample = filling.filled(sample)
     placed, tame = summariser.coordinates(lone(sample))
     (values,), (remainders,) = summariser.directions(placed)
     sizes = None if summariser.coordinates.size is None else sample[tame, summariser.coordinates.size]
@@ -47,16 +42,13 @@ def observe(
     if summariser.images is not None:
         noise = noise.with_images(summariser.images, summariser.images.excess(len(sample), images))
     usual, steps = noise.remainders, np.zeros((0, len(values)))
-    if filling is not None:
-        values, steps = filling.restored(values), filling.errors
-        usual = usual + np.random.default_rng(0).choice(filling.remainders, usual.shape[:2])
     if shifted:
-        moved, left = _effects(summariser, shifted, filling, usual.shape[:2], 1)
-        steps, usual = np.vstack([steps, moved]), usual + left
+        steps, left = _effects(summariser, shifted, usual.shape[:2], 1)
+        usual = usual + left
     inferred = {}
     for name, (size, pairs) in (unsized or {}).items():
         # The remainders do not enter the likelihood, so they are excused whatever size may be inferred.
-        moved, left = _effects(summariser, pairs, filling, usual.shape[:2], c.LARGEST_INFERRED / size)
+        moved, left = _effects(summariser, pairs, usual.shape[:2], c.LARGEST_INFERRED / size)
         moved /= c.LARGEST_INFERRED * summariser.scale
         inferred[name], usual = sharing * moved.T @ moved, usual + left
     covariance = noise.covariance + sharing * steps.T @ steps
@@ -96,18 +88,16 @@ def _of_sampling(summariser: Summariser, count: int, sizes: np.ndarray | None) -
 
 
 def _effects(
-    summariser: Summariser, pairs: Pairs, filling: Filling | None, shape: tuple[int, ...], factor: float
+    summariser: Summariser, pairs: Pairs, shape: tuple[int, ...], factor: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Errors `factor` times those of the pairs. Each moves the summaries along one line [error, summary].
 
     Also returns draws [*shape, 3] of what they add to the remainders.
     """
-    runs = [each if filling is None else filling.filled(each) for pair in pairs for each in pair]
-    placed = Ragged.of(runs)
+    placed = Ragged.of([each for pair in pairs for each in pair])
     placed = placed.holding(summariser.coordinates.of(placed.values))
     moments = Moments.of(placed)
     values = summariser.directions(placed, moments).values
-    values = values if filling is None else filling.restored(values)
     steps, *moves = (factor * (field[::2] - field[1::2]) / 2 for field in (values, *moments))
     draws = np.random.default_rng(0).normal(size=(*shape, len(pairs)))
     return steps, np.abs(summariser.directions.left_out(Moments(*(draws @ move for move in moves))))
