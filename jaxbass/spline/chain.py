@@ -115,8 +115,9 @@ def _draw(key: Array, position: Position, gram: Array, data: Data, prior: Prior)
     # With any other generator, JAX draws gamma variates one after another, even on a GPU.
     chi_key = jax.random.wrap_key_data(jax.random.key_data(chi_key), impl="threefry2x32")
     # Bartlett's decomposition: noise_rootᵀ noise_root is a draw of Σ.
-    chi = jnp.sqrt(jax.random.chisquare(chi_key, given.dof - jnp.arange(outputs)))
-    bartlett = jnp.tril(normal[:outputs], -1) + jnp.diag(chi)
+    real = marginal.real_outputs(gram, data)
+    chi = jnp.sqrt(jax.random.chisquare(chi_key, given.dof - real * jnp.arange(outputs)))
+    bartlett = jnp.tril(normal[:outputs], -1) * real[:, None] + jnp.diag(chi)
     noise_root = marginal.solve_lower(bartlett, marginal.cholesky(given.scatter).T)
     coefficients = given.mean + given.root.T @ normal[outputs + 1 :] @ noise_root
     level = given.output_means + normal[outputs] @ noise_root / jnp.sqrt(given.total_weight)

@@ -64,13 +64,13 @@ def step(
     inner = marginal.centred(gram)
     root, projected = marginal.project(inner, active)
     explained = projected[:, -outputs:].T @ projected[:, -outputs:]
-    dof = marginal.degrees_of_freedom(data, prior)
+    dof, real = marginal.degrees_of_freedom(data, prior), marginal.real_outputs(gram, data).sum()
 
     def given_g(log_g: Array) -> tuple[Array, Array, Array]:
         scatter = marginal.residual_scatter(inner[-outputs:, -outputs:], explained, log_g, data, prior)
-        return log_g, scatter, marginal.log_marginal(scatter, active.sum(), log_g, dof)
+        return log_g, scatter, marginal.log_marginal(scatter, active.sum() * real, log_g, dof)
 
-    reach = 4 / jnp.sqrt(prior.g_shape + temperature * active.sum() * outputs / 2)
+    reach = 4 / jnp.sqrt(prior.g_shape + temperature * active.sum() * real / 2)
     now, proposed = given_g(log_g), given_g(log_g + reach * (2 * uniform[0] - 1))
     log_ratio = (
         temperature * (proposed[2] - now[2]) + log_g_prior(proposed[0], prior) - log_g_prior(log_g, prior)
@@ -82,7 +82,7 @@ def step(
     squares = jnp.diag(inner)[:-outputs]
     allowed = jnp.append(active, could_enter & supported)
     allowed &= squares > LEAST_SPREAD * jnp.diag(gram)[: len(squares)]
-    scoring = Scoring(jnp.where(allowed, weight, -jnp.inf), squares, log_g, dof, temperature)
+    scoring = Scoring(jnp.where(allowed, weight, -jnp.inf), squares, log_g, dof, real, temperature)
     whitener = marginal.inverse_root(scatter)
     start = Sweep(
         matrix=swept(inner, root, projected, outputs),

@@ -85,10 +85,16 @@ def degrees_of_freedom(data: Data, prior: Prior) -> Array:
     return data.count.sum() - 1 + prior.noise_dof
 
 
-def log_marginal(scatter: Array, count: Array, log_g: Array, dof: Array) -> Array:
-    """log p(Y | terms, g), up to a constant, for `count` terms that leave the scatter S."""
+def real_outputs(gram: Array, data: Data) -> Array:
+    """[output]: false for a later output that is all zeros. Such padding changes no posterior."""
+    outputs = len(data.y)
+    return (jnp.diag(gram)[-1 - outputs : -1] + jnp.diag(data.scatter) > 0) | (jnp.arange(outputs) == 0)
+
+
+def log_marginal(scatter: Array, coefficients: Array, log_g: Array, dof: Array) -> Array:
+    """log p(Y | terms, g), up to a constant, for terms × outputs `coefficients` that leave the scatter S."""
     half_log_det = jnp.log(jnp.diag(cholesky(scatter))).sum()
-    return -count * len(scatter) / 2 * jax.nn.softplus(log_g) - dof * half_log_det
+    return -coefficients / 2 * jax.nn.softplus(log_g) - dof * half_log_det
 
 
 class Conditional(NamedTuple):

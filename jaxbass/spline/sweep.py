@@ -27,6 +27,7 @@ class Scoring(NamedTuple):
     squares: Array  # each column's centred sum of squares
     log_g: Array
     dof: Array
+    outputs: Array  # less any padding
     temperature: Array
 
 
@@ -75,7 +76,7 @@ def _next_move(sweep: Sweep, block: Block, scoring: Scoring, prior: Prior) -> Sw
     determinant = grown * (1 - jnp.sum(gained * gained_solved, 1)) + cross**2
 
     change = block.adds.astype(jnp.int32) - block.removes
-    penalty = len(sweep.precision) / 2 * jax.nn.softplus(scoring.log_g)
+    penalty = scoring.outputs / 2 * jax.nn.softplus(scoring.log_g)
     log_likelihood = -change * penalty - scoring.dof / 2 * jnp.log(determinant)
     log_ratio = (
         scoring.temperature * log_likelihood

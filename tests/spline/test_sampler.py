@@ -100,14 +100,16 @@ def test_matches_the_enumerated_posterior(outputs, temperatures, powers):
     weights, orders = rng.uniform(0.5, 2, 30), (0.6, 0.4)
     options = {"edge": 0.3, "max_terms": 2, "g_shape": 1.5, "noise_dof": 3, "noise_scale": 0.5}
     prior = make_prior(LEVELS, 30, orders=orders, min_support=1, **options)
-    draws = draws_of(collapse(x, y, weights), prior, temperatures, form)
+    # Two outputs are padded to three, which must change nothing.
+    draws = draws_of(collapse(x, runtime.pad(y, 2 * outputs - 1, 1), weights), prior, temperatures, form)
+    last = outputs - 1
 
     with runtime.using():
         at_first_row = np.asarray(basis(draws.terms, jax.numpy.asarray(x[:1].T), form))[..., 0]
-    fit = draws.intercept[:, -1] + np.sum(at_first_row * draws.coefficients[..., -1], 1)
+    fit = draws.intercept[:, last] + np.sum(at_first_row * draws.coefficients[..., last], 1)
     interactions = np.all(draws.terms.sign != 0, -1).sum(1)
     counts = draws.active.sum(1)[:, None] == np.arange(3)
-    observed = np.column_stack([counts, interactions, draws.log_g, fit, draws.noise[:, -1, 0]])
+    observed = np.column_stack([counts, interactions, draws.log_g, fit, draws.noise[:, last, 0]])
     assert_mean_is(observed, enumerated(x, y, weights, prior, orders, powers))
 
 

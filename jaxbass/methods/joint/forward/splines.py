@@ -25,9 +25,7 @@ FORM = Form(categorical=True)  # also for numeric conditions, so that all studie
 def start_chain(runs: Runs, noise: NoiseModel, number: int) -> Chain:
     """A chain at the straight-line fit, with a prior on Σ that leans to the diagonal of `noise`."""
     (count, outputs), conditions = runs.y.shape, len(runs.levels)
-    # Summaries of pure noise fill the table up to a multiple of four, so that folds share one program.
-    filling = np.random.default_rng(runs.seed).normal(size=(count, -outputs % 4 if outputs > 4 else 0))
-    y, outputs = np.hstack([runs.y, filling / np.sqrt(runs.weights)[:, None]]), outputs + filling.shape[1]
+    y = pad(runs.y, round_up(outputs, c.SUMMARIES_STEP), 1)
     prior = make_prior(
         runs.levels,
         count,
@@ -43,7 +41,7 @@ def start_chain(runs: Runs, noise: NoiseModel, number: int) -> Chain:
     prior = prior._replace(
         levels=pad(prior.levels, inputs),
         log_layout=np.append(prior.log_layout, np.full(factors + 1 - len(prior.log_layout), -np.inf)),
-        noise_scale=noise.shrinkage * np.append(np.diag(noise.covariance), np.ones(filling.shape[1])),
+        noise_scale=noise.shrinkage * np.append(np.diag(noise.covariance), np.ones(y.shape[1] - outputs)),
     )
     aim = np.zeros((1, inputs + 1))
     aim[0, [*range(conditions), -1]] = first_aim(conditions, factors)
@@ -57,7 +55,7 @@ def start_chain(runs: Runs, noise: NoiseModel, number: int) -> Chain:
     )
 
 
-def without_filling(draws: Draws, outputs: int) -> Draws:
+def _without_padding(draws: Draws, outputs: int) -> Draws:
     return draws._replace(
         intercept=draws.intercept[:, :outputs],
         coefficients=draws.coefficients[..., :outputs],
@@ -66,7 +64,7 @@ def without_filling(draws: Draws, outputs: int) -> Draws:
 
 
 def run_chains(
-    groups: Sequence[Sequence[Chain]], iterations: int, report: Report
+    groups: Sequence[Sequence[Chain]], outputs: Sequence[int], iterations: int, report: Report
 ) -> list[tuple[list[Draws], bool]]:
     """Each group's draws, chain by chain, and whether they converged. If not, it first runs on for longer."""
     schedule = Schedule.of(iterations, c.DRAWS_A_CHAIN, iterations // 3)
@@ -77,7 +75,7 @@ def run_chains(
         outcomes = iter(sample(chains, FORM, schedule, report(len(chains) * iterations)))
         for i, group in waiting.items():
             ended = [next(outcomes) for _ in group]
-            draws = [outcome.draws for outcome in ended]
+            draws = [_without_padding(outcome.draws, outputs[i]) for outcome in ended]
             results[i], waiting[i] = (draws, _converged(draws)), [outcome.chain for outcome in ended]
         waiting = {i: group for i, group in waiting.items() if not results[i][1]}
         if not waiting:

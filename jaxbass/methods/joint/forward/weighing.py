@@ -19,7 +19,7 @@ from jaxbass.methods.joint.forward.linear import linear_terms
 from jaxbass.methods.joint.forward.members import SmoothBasis, SplineAverage, constant_and_linear
 from jaxbass.methods.joint.forward.noise import HeldOut, NoiseModel
 from jaxbass.methods.joint.forward.power import likelihood_power
-from jaxbass.methods.joint.forward.splines import run_chains, start_chain, without_filling
+from jaxbass.methods.joint.forward.splines import run_chains, start_chain
 from jaxbass.methods.joint.forward.stack import Stack
 from jaxbass.methods.joint.forward.tuning import Tuned, tune
 from jaxbass.runtime import pad, round_up
@@ -70,12 +70,13 @@ def fit_stacks(
     pilots = runtime.in_threads(lambda study: _Pilot.of(*study), studies)
     splines: list[tuple[list[Draws], bool]] = [([], True)] * len(pilots)
     if "bass" in members:
-        splines = run_chains([pilot.chains(chains) for pilot in pilots], iterations, report)
+        outputs = [runs.y.shape[1] for runs in tables]
+        splines = run_chains([pilot.chains(chains) for pilot in pilots], outputs, iterations, report)
 
     def finish(i: int) -> Fitted:
         draws, converged = splines[i]
         stack = _stack(pilots[i], draws, np.isin(MEMBERS, members))
-        parts = [without_filling(join(draws), len(stack.covariance))] if draws else []
+        parts = [join(draws)] if draws else []
         return Fitted(runtime.stack([stack]), parts, converged)
 
     return runtime.in_threads(finish, range(len(pilots)))
@@ -114,7 +115,7 @@ def _stack(pilot: _Pilot, chains: list[Draws], allowed: np.ndarray) -> Stack:
         root=np.linalg.qr(np.vstack(roots), mode="r"),
         bump_whitener=smooth.whitener,
         curved=variance_shares[-1] * smooth.curved,
-        most_variance=max(1, c.VARIANCE_HEADROOM * np.quantile(variances, 0.9)),
+        most_variance=max(1.0, c.VARIANCE_HEADROOM * np.quantile(variances, 0.9)),
         noise_trend=noise.trend,
         covariance=noise.covariance,
         dof=noise.dof,
