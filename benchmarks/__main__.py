@@ -6,19 +6,21 @@ time over the warm one. The status is not 0 if a section breaks or a check fails
 
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 import click
 
 from benchmarks import sections
-from benchmarks.setting import SIMULATED_CONDITIONS, Setting
+from benchmarks.setting import RELEASE, SIMULATED_CONDITIONS, Setting
 from benchmarks.table import Row, markdown
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.files import replacing
 
 SECTIONS_HELP = f"""Sections: {", ".join(sections.SECTIONS)}. The part before a hyphen names a group.
 
-On a CPU all run but {", ".join(sections.ON_REQUEST)}; on a GPU, {", ".join(sections.ON_GPU)}."""
+On a CPU all run but {", ".join(sections.ON_REQUEST)}; on a GPU, {", ".join(sections.ON_GPU)}, which
+together are stopped at {sum(sections.ON_GPU.values())} seconds."""
 
 
 def _items(text: str | None) -> list[str]:
@@ -29,6 +31,10 @@ def _items(text: str | None) -> list[str]:
 @click.option("--study", type=click.Path(exists=True, path_type=Path), help="By default, a simulated one.")
 @click.option("--conditions", help="The study's, as a,b,c.")
 @click.option("--known", help="Conditions that are given at calibration; feed, for the simulated study.")
+@click.option("--folds", type=int, help="Of each evaluation. By default, one a run.")
+@click.option(
+    "--baseline", default=RELEASE, show_default=True, help="The revision for the sections so named."
+)
 @click.option("--device", type=click.Choice(["cpu", "gpu"]), default="cpu", show_default=True)
 @click.option("--only", help="Sections to run, as a,b,c.")
 @click.option("--quick", is_flag=True, help="Small sizes, to see that it all runs.")
@@ -38,6 +44,8 @@ def main(
     study: Path | None,
     conditions: str | None,
     known: str | None,
+    folds: int | None,
+    baseline: str,
     device: str,
     only: str | None,
     quick: bool,
@@ -52,7 +60,7 @@ def main(
     given = _items("feed" if known is None and not conditions else known)
     if not set(given) < set(names):
         raise click.UsageError("--known must name some of --conditions, and not all.")
-    setting = Setting(study, names, given, device, quick, rivals)
+    setting = Setting(study, names, given, device, quick, rivals, folds or (2 if quick else None), baseline)
     _set_environment(device)
     try:
         heading = sections.in_new_process(sections.heading, setting)
@@ -62,13 +70,17 @@ def main(
     rows: list[Row] = []
     for name in sections.chosen(_items(only), device):
         start = time.perf_counter()
-        rows += sections.in_new_process(sections.run, name, setting)
+        allowed = sections.ON_GPU[name] if device == "gpu" and not only else None
+        for row in sections.rows_of(partial(sections.run, name, setting), name, allowed):
+            rows.append(row)
+            click.echo(row)
+            if out:  # after each row, so that a run cut short leaves what it had
+                with replacing(out) as path:
+                    path.write_text(markdown(heading, rows), encoding="utf-8")
         click.echo(f"({name} took {time.perf_counter() - start:.0f} s)")
-        if out:  # after each section, so that a run cut short leaves its rows
-            with replacing(out) as path:
-                path.write_text(markdown(heading, rows), encoding="utf-8")
     click.echo("\n" + markdown(heading, rows))
-    raise SystemExit(any(row.failed for row in rows))
+    if failed := [f"{row.work} ({row.note})" for row in rows if row.failed]:
+        raise click.ClickException(f"Failed: {'; '.join(failed)}")
 
 
 def _set_environment(device: str) -> None:

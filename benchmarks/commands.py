@@ -16,16 +16,13 @@ from benchmarks.timing import run_python
 def commands(setting: Setting) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        study = _study_arguments(setting, folder)
-        sample, known = setting.sample(1000)
-        write_csv(pd.DataFrame(sample, columns=setting.study.features), folder / "sample.csv")
-        given = [f"--known={condition}={value}" for condition, value in known.items()]
+        study, sample = study_arguments(setting, folder), sample_arguments(setting, folder)
         yield _row("`jaxbass --help`", ["--help"], folder)
         yield _row("`jaxbass simulate`", ["simulate"], folder, "simulated.csv")
         yield _row(f"`jaxbass inspect`, {setting.described}", ["inspect", *study], folder)
         for method in ("joint", "particle"):
             yield _row(f"`jaxbass train` by {method}", ["train", *study, "--method", method], folder, method)
-            calibrate = ["calibrate", folder / f"0-{method}", folder / "sample.csv", *given]
+            calibrate = ["calibrate", folder / f"0-{method}", *sample]
             yield _row(
                 f"`jaxbass calibrate` by {method}, 1,000 particles", calibrate, folder, f"{method}-out"
             )
@@ -41,8 +38,7 @@ def evaluation(method: str, setting: Setting) -> Iterator[Row]:
     """Once, from nothing: the warm time is in the section that goes through Python."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        options = [f"--known={condition}" for condition in setting.known] + setting.size([], ["--folds=2"])
-        arguments = ["evaluate", *_study_arguments(setting, folder), "--method", method, *options]
+        arguments = [*evaluate_arguments(setting, folder), "--method", method]
         time, gigabytes = _run([*arguments, "--out", folder / "out"], folder / "cache")
     row = Row(f"`jaxbass evaluate` by {method}, {setting.described}", time, note=f"{gigabytes:.1f} GB")
     if method == "particle":
@@ -50,7 +46,18 @@ def evaluation(method: str, setting: Setting) -> Iterator[Row]:
     yield row
 
 
-def _study_arguments(setting: Setting, folder: Path) -> list[Any]:
+def evaluate_arguments(setting: Setting, folder: Path) -> list[Any]:
+    known, folds = [f"--known={name}" for name in setting.known], [f"--folds={setting.folds}"]
+    return ["evaluate", *study_arguments(setting, folder), *known, *(folds if setting.folds else [])]
+
+
+def sample_arguments(setting: Setting, folder: Path) -> list[Any]:
+    sample, known = setting.sample(1000)
+    write_csv(pd.DataFrame(sample, columns=setting.study.features), folder / "sample.csv")
+    return [folder / "sample.csv", *(f"--known={condition}={value}" for condition, value in known.items())]
+
+
+def study_arguments(setting: Setting, folder: Path) -> list[Any]:
     if not setting.path:
         write_csv(setting.study.table, folder / "study.csv")
     return [setting.path or folder / "study.csv", "--conditions", ",".join(setting.conditions)]

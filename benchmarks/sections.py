@@ -3,9 +3,15 @@
 import multiprocessing
 import os
 import platform
+import re
+import signal
+import subprocess
+import sys
+import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
@@ -16,6 +22,7 @@ from benchmarks.table import Row
 # A module, a function of it that yields rows, and the arguments that come before the setting.
 SECTIONS: dict[str, tuple[Any, ...]] = {
     "checks": ("agreement", "checks"),
+    "tests": ("sections", "tests"),
     "fit": ("regression", "fit"),
     "particle": ("particles", "particle"),
     "predict": ("regression", "predict"),
@@ -30,19 +37,32 @@ SECTIONS: dict[str, tuple[Any, ...]] = {
     "reading": ("studies", "reading"),
     "emulator-joint": ("studies", "emulator", "joint"),
     "emulator-particle": ("studies", "emulator", "particle"),
+    "batch": ("studies", "batch"),
     "evaluate-joint": ("studies", "evaluation", "joint"),
     "evaluate-particle": ("studies", "evaluation", "particle"),
     "cli-commands": ("commands", "commands"),
     "cli-demo": ("commands", "demo"),
     "cli-joint": ("commands", "evaluation", "joint"),
     "cli-particle": ("commands", "evaluation", "particle"),
+    "baseline-joint": ("baseline", "warm_evaluation", "joint", 4),
+    "baseline-cold": ("baseline", "cold_evaluation"),
+    "baseline-calibrate": ("baseline", "cached_calibration"),
+    "baseline-particle": ("baseline", "warm_evaluation", "particle", 2),
     "tenfold-joint": ("studies", "scaling", "joint", True),
     "tenfold-particle": ("studies", "scaling", "particle", True),
     "accuracy": ("sections", "accuracy"),
     "validation": ("sections", "validation"),
 }
-ON_REQUEST = ("checks", "tenfold", "accuracy", "validation")
-ON_GPU = ("checks", "loop-step", "evaluate", "fit")
+ON_REQUEST = ("checks", "tests", "tenfold", "accuracy", "validation")
+# With the seconds that each may take, which keep a check of a borrowed GPU under eight minutes.
+ON_GPU = {
+    "checks": 140,
+    "tests": 120,
+    "evaluate-joint": 60,
+    "evaluate-particle": 60,
+    "loop-step": 30,
+    "fit": 50,
+}
 PACKAGES = ("jaxbass", "jax", "numpy", "scipy", "pandas", "pybass-emu", "impala-calib")
 
 
@@ -61,18 +81,58 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def run(name: str, setting: Setting) -> list[Row]:
-    """A section that breaks keeps the rows that it had, and ends with one that says so."""
+def run(name: str, setting: Setting) -> Iterator[Row]:
     module, function, *arguments = SECTIONS[name]
-    rows = []
+    return getattr(import_module(f"benchmarks.{module}"), function)(*arguments, setting)
+
+
+def rows_of(section: Callable[[], Iterable[Row]], name: str, seconds: float | None) -> Iterator[Row]:
+    """A section's rows as they come. If it breaks, dies or runs out of time, the last row says so."""
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_send_rows, args=(section, name, sender))
+    process.start()
+    sender.close()
+    start = time.monotonic()
     try:
-        for row in getattr(import_module(f"benchmarks.{module}"), function)(*arguments, setting):
-            print(row, flush=True)
-            rows.append(row)
+        while receiver.poll(seconds and max(0, start + seconds - time.monotonic())):
+            if (row := receiver.recv()) is None:
+                return
+            yield row
+        yield Row(name, note=f"stopped after {seconds:g} s", failed=True)
+    except EOFError:
+        yield Row(name, note="its process died", failed=True)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        process.join()
+
+
+def _send_rows(section: Callable[[], Iterable[Row]], name: str, sender: Any) -> None:
+    os.setpgrp()  # so that stopping the section also stops the processes that it started
+    try:
+        for row in section():
+            sender.send(row)
     except Exception as error:
         traceback.print_exc()
-        rows.append(Row(name, note=repr(error)[:200], failed=True))
-    return rows
+        sender.send(Row(name, note=repr(error)[:200], failed=True))
+    sender.send(None)
+
+
+def tests(setting: Setting) -> Iterator[Row]:
+    """The tests of array code, on the device that JAX chooses. Each failure gets a row."""
+    folders = [Path(__file__).parents[1] / "tests" / name for name in ("inverse", "spline", "gp", "methods")]
+    command = [sys.executable, "-m", "pytest", "-v", "--numprocesses=auto", "--maxprocesses=8", *folders]
+    sharing = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    with subprocess.Popen(command, env=sharing, stdout=subprocess.PIPE, text=True) as process:
+        for line in process.stdout:
+            if failure := re.search(r"\] (FAILED|ERROR) (\S+)", line):
+                yield Row(failure[2], note=failure[1].lower(), failed=True)
+    passed = not process.returncode
+    yield Row(
+        "tests of array code", provisos={"all pass": passed}, note=line.strip("= \n"), failed=not passed
+    )
 
 
 def heading(setting: Setting) -> list[str]:

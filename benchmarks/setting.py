@@ -10,6 +10,7 @@ import jaxbass
 
 Size = TypeVar("Size")
 
+RELEASE = "541a10b"  # version 0.1.1
 SIMULATED_CONDITIONS = ("feed", *(f"x{i}" for i in range(1, 10)))
 
 
@@ -21,6 +22,8 @@ class Setting:
     device: str
     quick: bool
     rivals: bool
+    folds: int | None = None
+    baseline: str = RELEASE
 
     def size(self, full: Size, quick: Size) -> Size:
         return quick if self.quick else full

@@ -15,7 +15,7 @@ from benchmarks.setting import SIMULATED_CONDITIONS, Setting
 from benchmarks.table import Row
 from benchmarks.timing import fastest, first_and_warm, first_call, peak_gigabytes, seconds
 
-GPU_SECONDS = {"joint": 3, "particle": 10}
+GPU_SECONDS = {"joint": 1, "particle": 2}
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -53,8 +53,18 @@ def emulator(method: str, setting: Setting) -> Iterator[Row]:
         yield Row(f"{name} of an emulator by {method}", *first_and_warm(call))
 
 
+def batch(setting: Setting) -> Iterator[Row]:
+    """The study's own runs serve as samples, over and over."""
+    model, runs, count = jaxbass.train(setting.study), setting.study.particles, setting.size(1000, 10)
+    samples = [runs[i % len(runs)] for i in range(count)]
+    _, singly = first_and_warm(lambda: [model.calibrate(sample) for sample in samples[: len(runs)]])
+    together = seconds(partial(model.calibrate_each, samples))
+    work, rival = f"`calibrate_each`, each of {count:,} samples", singly / min(count, len(runs))
+    yield Row(work, None, together / count, rival, speedup=5, note="the rival is a warm `calibrate`")
+
+
 def evaluation(method: str, setting: Setting) -> Iterator[Row]:
-    folds = setting.size(None, 2)
+    folds = setting.folds
     evaluate = partial(jaxbass.evaluate, setting.study, method, known=setting.known, folds=folds)
     first, result = first_call(evaluate)
     work = f"`evaluate` by {method}, {setting.described}, {folds or len(setting.study.design)} folds"

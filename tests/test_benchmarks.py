@@ -1,3 +1,7 @@
+import operator
+import os
+import time
+from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
 from types import SimpleNamespace
@@ -102,6 +106,18 @@ def test_sections_exist_and_are_chosen_by_name_or_group():
 @pytest.mark.parametrize("name", [module.name for module in iter_modules(benchmarks.__path__)])
 def test_each_benchmark_finds_what_it_imports_from_the_package(name):
     assert import_module(f"benchmarks.{name}").__doc__
+
+
+@pytest.mark.parametrize(
+    ("ending", "seconds", "note"),
+    [(partial(time.sleep, 600), 8, "stopped after 8 s"), (partial(os._exit, 1), None, "its process died")],
+)
+def test_a_section_that_hangs_or_dies_keeps_its_rows_and_is_named(ending, seconds, note):
+    section = partial(map, operator.call, [partial(Row, "first"), ending])
+    assert list(sections.rows_of(section, "slow", seconds)) == [
+        Row("first"),
+        Row("slow", note=note, failed=True),
+    ]
 
 
 def test_a_process_that_fails_is_not_timed():

@@ -3,8 +3,10 @@ import re
 import subprocess
 import sys
 import zlib
+from functools import partial
 
 import jax
+import numpy as np
 import pytest
 
 from jaxbass import InputError, program_cache, runtime
@@ -38,6 +40,22 @@ def test_a_busy_gpu_is_reported_in_jaxs_own_words(device, monkeypatch):
     monkeypatch.setattr(jax, "local_devices", busy)
     with pytest.raises(InputError, match=r"(?s)no GPU.*OUT_OF_MEMORY.*--device cpu"), runtime.using(device):
         pass
+
+
+def test_a_device_that_runs_out_of_memory_halves_its_batch_and_goes_on(monkeypatch):
+    monkeypatch.setattr(runtime, "is_wide", lambda: True)
+    tried = []
+
+    def work(room, stack):
+        tried.append(len(stack))
+        if len(stack) > room:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return 2 * stack
+
+    assert runtime.in_batches(partial(work, 3), list(np.arange(11)), 1) == list(range(0, 22, 2))
+    assert tried == [11, 5, *[2] * 6]
+    with pytest.raises(jax.errors.JaxRuntimeError, match="Out of memory"):
+        runtime.in_batches(partial(work, 0), list(np.arange(11)), 1)
 
 
 def test_the_cpu_works_beside_a_busy_gpu():

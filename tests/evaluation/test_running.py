@@ -1,5 +1,7 @@
 """The two emulator methods, end to end. All tests share their array shapes, and so their compilations."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -51,6 +53,18 @@ def test_a_fold_sees_nothing_of_its_held_out_runs(make_table, make_study, result
 def test_results_do_not_depend_on_the_batches(study, result, monkeypatch, assert_same):
     monkeypatch.setattr(runtime, "batch_size", lambda bytes_each: 1)
     assert_same(evaluate(study, METHODS, groups=PAIRS, **QUICK), result)
+
+
+@pytest.mark.parametrize("seconds_a_fold", [0.01, 2, 30])
+def test_batches_grow_or_shrink_so_that_folds_are_saved_once_a_minute(seconds_a_fold, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(running, "time", SimpleNamespace(monotonic=lambda: seconds_a_fold * sum(sizes)))
+    finished = running._in_timed_batches(
+        lambda batch: sizes.append(len(batch)) or batch, list(range(500)), 300
+    )
+    assert list(finished) == list(enumerate(range(500)))
+    assert max(sizes[1:]) * seconds_a_fold < 60
+    assert max(sizes[1:]) == 300 or max(sizes[1:]) * seconds_a_fold > 20
 
 
 def test_other_folds_and_seeds_compile_nothing_new(study, result, caplog):
