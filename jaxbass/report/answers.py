@@ -73,21 +73,27 @@ def plot_samples(summary: pd.DataFrame, title: str | None = None, log: Scales = 
     """Each sample's estimate and interval, a panel a condition.
 
     `summary` has the columns sample, condition, estimate, lower and upper. Rows that are true in a column
-    `flagged` are marked. `log` has the conditions to draw on a log scale.
+    `flagged` are marked, and those that are false in `learned` are grey.
+    `log` has the conditions to draw on a log scale.
 
     >>> row = dict(sample="S1", condition="x1", estimate=0.5, lower=0.3, upper=0.7)
     >>> plot_samples(pd.DataFrame([row])).axes[0].get_title()
     'x1'
     """
     summary = checked(summary, "sample", "condition", "estimate", "lower", "upper")
-    summary = summary.assign(flagged=summary.get("flagged", False))
+    kinds = np.where(summary.get("flagged", False), 2, np.where(summary.get("learned", True), 0, 1))
+    summary = summary.assign(kind=kinds if kinds.ndim else int(kinds))
     names, conditions = pd.Index(summary["sample"].unique()), summary.groupby("condition", sort=False)
     figure, grid = rows_figure(conditions.ngroups, names, 2.6)
-    marks = {False: ("estimate and interval", COLORS[0], "o"), True: ("has a warning", ALARM, "X")}
+    marks = [
+        ("estimate and interval", COLORS[0], "o"),
+        ("not told", GREY, "."),
+        ("has a warning", ALARM, "X"),
+    ]
     for axes, (condition, samples) in zip(grid, conditions, strict=True):
         set_scale(axes, "x", (log or {}).get(condition), 4)
-        for flagged, rows in samples.groupby("flagged"):
-            (name, color, marker), heights = marks[flagged], names.get_indexer(rows["sample"])
+        for kind, rows in samples.groupby("kind"):
+            (name, color, marker), heights = marks[kind], names.get_indexer(rows["sample"])
             axes.hlines(heights, rows["lower"], rows["upper"], color, linewidth=1.2)
             axes.plot(rows["estimate"], heights, marker, color=color, ms=4.5, label=name)
         axes.set_title(label(condition))

@@ -58,6 +58,7 @@ def plot_explanation(explanation: pd.DataFrame, title: str | None = None) -> Fig
     reach = 1.1 * max(FAR_OFF, table[["misfit", "spread_misfit"]].abs().max().max())
     values.set_xticks([0, 1], ["lowest run", "highest run"])
     values.set(xlabel="typical value")
+    values.margins(x=0.08)
     misfits.set(xlabel="misfit, in SDs", xlim=(-reach, reach))
     return finish(figure, title)
 

@@ -46,7 +46,8 @@ def evaluation_answer(result: Evaluation) -> Answer:
     sentences += [
         f"Method {row.method}: likelihood ratios for the claim that {QUESTIONS[row.question]} have a cost "
         f"(Cllr) of {row.cllr:.2f}, where 0 is perfect and 1 is useless. Of false claims, "
-        f"{row.false_over_1:.1%} got a ratio over 1 and {row.false_over_100:.1%} one over 100."
+        f"{row.false_over_1:.1%} got a ratio over 1"
+        + (f" and {row.false_over_100:.1%} one over 100." if reaches_100(result) else ".")
         for row in with_sample_sizes(result.ratio_scores).itertuples()
     ]
     key = (
@@ -55,6 +56,11 @@ def evaluation_answer(result: Evaluation) -> Answer:
         "Coverage is the share of intervals that held the truth."
     )
     return Answer(warnings, sentences, _errors(metrics, level, result.units), key, result.notes)
+
+
+def reaches_100(result: Evaluation) -> bool:
+    """In a small study all ratios are held under 100, so it is no credit that no false one passed it."""
+    return bool((result.ratios["log10_ratio"].abs() > 2).any())
 
 
 def record_answer(metrics: pd.DataFrame | None, warnings: list[str]) -> Answer:

@@ -49,18 +49,21 @@ def plot_tippett(ratios: pd.DataFrame, title: str | None = None) -> Figure:
     look, questions = looks(ratios["method"]), ratios.groupby("question", sort=False)
     figure, grid = panels(questions.ngroups, width=3.6)
     for axes, (question, cases) in zip(grid, questions, strict=True):
+        reach = 1.05 * cases["log10_ratio"].abs().max()
         for (method, same), rows in cases.groupby(["method", "same"], sort=False):
             values = np.sort(rows["log10_ratio"])
             axes.step(
-                [values[0], *values],
-                np.linspace(1, 0, len(values) + 1),
+                [-reach, *values, reach],
+                [*np.linspace(1, 0, len(values) + 1), 0],
                 where="post",
                 color=look[method]["color"],
                 linestyle="-" if same else "--",
                 label=label(f"{method}: {'true' if same else 'false'} claims", 40),
             )
         axes.axvline(0, color=GREY, linewidth=0.8)
-        axes.set(title=label(QUESTIONS.get(question, question), 40), xlabel="log10 likelihood ratio")
+        axes.set(
+            title=label(f"Claim: {QUESTIONS.get(question, question)}", 40), xlabel="log10 likelihood ratio"
+        )
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     grid[0].set_ylabel("share with a ratio above this")
     return finish(figure, title)

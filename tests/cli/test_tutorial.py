@@ -22,7 +22,8 @@ def test_the_tutorial_runs_as_written_and_finds_what_it_says(tmp_path, jaxbass_c
                 print(jaxbass_command(line.removeprefix("jaxbass ")).stdout)
             else:
                 subprocess.run(["bash", "-ec", line], check=True)
-        assert "WARNING: " not in capfd.readouterr().out
+        said = " ".join(capfd.readouterr().out.split())
+        assert ("WARNING: " in said) == ("Most at fault: perimeter (" in said) == ("--out doubled" in code)
 
     errors = (
         pd.read_csv(tmp_path / "evaluation/metrics.csv").query("method == 'joint'").set_index("condition")
@@ -35,6 +36,12 @@ def test_the_tutorial_runs_as_written_and_finds_what_it_says(tmp_path, jaxbass_c
     pd.testing.assert_frame_equal(
         summary, pd.read_csv(tmp_path / "from-python/summary.csv", index_col="condition")
     )
+    assert pd.read_csv(tmp_path / "doubled/explanation.csv", index_col=0)["misfit"].idxmax() == "perimeter"
+    widths = summary["upper"] - summary["lower"]
+    for folder, note in {"partial": "lacks 3 features", "corrected": "It read "}.items():
+        other = pd.read_csv(tmp_path / folder / "summary.csv", index_col="condition")
+        assert (abs(other["estimate"] - summary["estimate"]) < 0.2 * widths).all()
+        assert note in (tmp_path / folder / "report.html").read_text("utf-8")
     weights = pd.read_csv(tmp_path / "weighing/ratios.csv")["explains"]
     assert weights[int(truth["x1"] > 23) + int(truth["x1"] > 37)]
     assert not weights.all()

@@ -91,8 +91,12 @@ def batch(result: Answers, level: float, title: str | None) -> Parts:
     files: dict[str, Content] = {**rows}
     pictures = {}
     if len(summary):
+        told = {name: each.information["learned"] for name, each in result.items()}
         shown = summary.assign(
             condition=[with_unit(name, first.units) for name in summary["condition"]],
+            learned=[
+                told[name][at] for name, at in zip(summary["sample"], summary["condition"], strict=True)
+            ],
             flagged=summary["sample"].isin([name for name, each in result.items() if each.warnings]),
         )
         pictures["samples"] = Picture.of(

@@ -12,7 +12,7 @@ from jaxbass.evaluation.comparison import AVERAGE, score_intervals
 from jaxbass.evaluation.result import Evaluation
 from jaxbass.report import figures, validity
 from jaxbass.report.contents.parts import Parts, image_files, in_plain_words
-from jaxbass.report.findings import QUESTIONS, evaluation_answer
+from jaxbass.report.findings import QUESTIONS, evaluation_answer, reaches_100
 from jaxbass.report.folder import Content
 from jaxbass.report.page import Picture
 
@@ -58,7 +58,7 @@ def evaluation(result: Evaluation, title: str | None) -> Parts:
     failed = checks[["converged", "resembles_study"]].eq(False).any(axis=1) | checks.get("warned", False)
     tables = {
         "Errors compared on the same runs, in SDs and averaged over the conditions": _verdicts(paired),
-        "Likelihood ratios": _ratio_scores(result.ratio_scores),
+        "Likelihood ratios": _ratio_scores(result),
         "Numeric conditions (lower is better)": _scores(metrics, "crps", "interval_score"),
         "Categorical conditions": _scores(metrics, "accuracy", "log_loss"),
         "Runs that failed a check": in_plain_words(checks[failed].drop(columns="device", errors="ignore")),
@@ -103,16 +103,17 @@ def _verdicts(paired: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["method", "against", "errors", "difference (95% interval)", "verdict"])
 
 
-def _ratio_scores(scores: pd.DataFrame) -> pd.DataFrame:
-    scores = figures.with_sample_sizes(scores)
+def _ratio_scores(result: Evaluation) -> pd.DataFrame:
+    scores = figures.with_sample_sizes(result.ratio_scores)
     columns = {
         "method": scores["method"],
         "claim": scores["question"].map(QUESTIONS),
         "cost (Cllr; 0 is perfect, 1 is useless)": scores["cllr"].map("{:.2f}".format),
         "true claims with a ratio under 1": scores["true_under_1"].map("{:.1%}".format),
         "false claims with a ratio over 1": scores["false_over_1"].map("{:.1%}".format),
-        "false claims with a ratio over 100": scores["false_over_100"].map("{:.1%}".format),
     }
+    if len(scores) and reaches_100(result):
+        columns["false claims with a ratio over 100"] = scores["false_over_100"].map("{:.1%}".format)
     return pd.DataFrame(columns)
 
 
@@ -157,6 +158,7 @@ def _pictures(result: Evaluation, flagged: pd.DataFrame, title: str | None) -> d
     if len(result.ratios):
         pictures["tippett"] = Picture.of(
             validity.plot_tippett(result.ratios, title),
-            "A Tippett plot. Ratios are good where the solid line stays high and the dashed one falls early.",
+            "A Tippett plot. Ratios are good where the solid line stays high and the dashed one falls early. "
+            "A sheer drop at either end is of ratios that were cut to the most that the study supports.",
         )
     return pictures

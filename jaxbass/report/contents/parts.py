@@ -6,6 +6,7 @@ import pandas as pd
 
 from jaxbass.basics.answer import Answer
 from jaxbass.calibration.background import Background
+from jaxbass.calibration.wording import chance_in_words
 from jaxbass.report.folder import Content
 from jaxbass.report.page import Picture
 from jaxbass.report.style import FORMATS
@@ -48,7 +49,10 @@ def image_files(*names: str) -> list[str]:
 
 def in_plain_words(diagnostics: pd.DataFrame) -> pd.DataFrame:
     """The checks that a reader can use, under headings that say what they are."""
-    return diagnostics[[name for name in _CHECKS if name in diagnostics]].rename(columns=_CHECKS)
+    table = diagnostics[[name for name in _CHECKS if name in diagnostics]].copy()
+    for name in table.columns.intersection(["resemblance_p", "blend_probability"]):
+        table[name] = table[name].map(chance_in_words, na_action="ignore")
+    return table.rename(columns=_CHECKS)
 
 
 def figure_title(title: str | None, answer: Answer) -> str:
