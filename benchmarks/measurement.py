@@ -28,6 +28,7 @@ class Split(NamedTuple):
     emulator: Any
     training: Any
     testing: Any
+    seed: int
 
     def run(self, place: int) -> pd.DataFrame:
         return pd.DataFrame(self.testing.particles[place], columns=self.testing.features)
@@ -55,7 +56,7 @@ def split(name: str, folder: Path | None, seed: int) -> Split:
         runs = list(np.random.default_rng(seed).permutation(study.design.index))
         count = min(HELD_OUT, len(runs) // 4)
         training, testing = study.subset(runs[count:]), study.subset(runs[:count])
-    return Split(_trained(training), training, testing)
+    return Split(_trained(training), training, testing, seed)
 
 
 def _trained(study: Any) -> Any:
@@ -81,9 +82,11 @@ def doubled(data: Split, place: int, rng: np.random.Generator) -> Iterator[Row]:
 
 
 def lacking(data: Split, place: int, rng: np.random.Generator) -> Iterator[Row]:
+    """Eight runs in a row lack the same features, since each new set costs a training."""
     features = data.testing.features
-    for count in {max(1, round(0.15 * len(features))), len(features) // 2}:
-        sample = data.run(place).drop(columns=rng.permutation(features)[:count])
+    order = np.random.default_rng([data.seed, place // 8]).permutation(features)
+    for count in sorted({max(1, round(0.15 * len(features))), len(features) // 2}):
+        sample = data.run(place).drop(columns=order[:count])
         yield data.score(f"{count} of {len(features)} features missing", place, sample)
 
 
@@ -138,9 +141,9 @@ OF_PARTICLES: list[Trial] = [unaltered, doubled, lacking, instrument]
 TRIALS = dict.fromkeys(["simulated", "yeast", "bubbles"], OF_PARTICLES) | {"al5083": [unaltered, with_errors]}
 
 
-def measure(data: Split, trials: list[Trial], seed: int) -> Iterator[Row]:
+def measure(data: Split, trials: list[Trial]) -> Iterator[Row]:
     for number, trial in enumerate(trials):
-        run = partial(trial, data, rng=np.random.default_rng([seed, number]))
+        run = partial(trial, data, rng=np.random.default_rng([data.seed, number]))
         for place in range(len(data.testing.design)):
             yield from (
                 {key: value for key, value in row.items() if key != "posterior"} for row in run(place)
@@ -161,7 +164,7 @@ def command(studies: Path | None, seeds: list[int]) -> None:
         rows = [
             {"study": name} | row
             for seed in seeds
-            for row in measure(split(name, studies, seed), TRIALS[name], seed)
+            for row in measure(split(name, studies, seed), TRIALS[name])
         ]
         print(table(rows).to_string(float_format="{:.3f}".format, na_rep=""), end="\n\n", flush=True)
     if studies:

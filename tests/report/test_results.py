@@ -23,6 +23,9 @@ def test_a_calibration_is_written_whole_and_its_names_stay_text(posterior_of, tm
     source.write_bytes(b"area\n1\n")
     command = ["jaxbass", "calibrate", str(source), "--known", "a=$(b); c"]
     posterior = posterior_of(told=NAMES, resembles_study=False, notes=["<b>note</b>"])
+    columns = dict(misfit=9.0, spread_misfit=0.5, value=9.0, lower=3.0, upper=5.0, least=1.0, most=8.0)
+    columns |= {f"carries {name}": 0.5 for name in posterior.draws}
+    posterior.explanation = pd.DataFrame(columns, pd.Index(NAMES, name="feature"))
     provenance = report.Provenance.of([source], {"seed": 1234}, command)
     page = report.write_report(posterior, tmp_path / "out", level=0.9, provenance=provenance).read_text(
         "utf-8"
@@ -31,7 +34,7 @@ def test_a_calibration_is_written_whole_and_its_names_stay_text(posterior_of, tm
     assert page.index("does not resemble") < page.index("90% interval") < page.index("<img")
     assert not re.search("<[bi]>", page)
     assert all(html.escape(name) in page for name in NAMES)
-    assert [link[:15] for link in re.findall('(?:src|href)="(.*?)"', page)] == ["data:image/png;"] * 2
+    assert [link[:15] for link in re.findall('(?:src|href)="(.*?)"', page)] == ["data:image/png;"] * 3
     assert shlex.split(html.unescape(re.search("<pre>(jaxbass .*)</pre>", page)[1])) == command
     assert all(fact in page for fact in [hashlib.sha256(b"area\n1\n").hexdigest(), "1234", pd.__version__])
 
