@@ -260,6 +260,7 @@ def test_the_commands_write_what_python_gives(emulator, tmp_path, monkeypatch):
 
     assert "--each" in run("calibrate model in --out refused")
     assert "3 of 3 samples calibrated" in run("calibrate model in --each --out each")
+    assert len(pd.read_csv("each/explanation.csv").groupby(["sample", "feature"])) == 9
     assert "combines 2 replicates" in run("calibrate model in/S0.csv in/S1.csv --together --out together")
     assert "only one of" in run("calibrate model in --each --blend --out refused")
     assert "The blend may be about even" in " ".join(

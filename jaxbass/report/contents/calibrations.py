@@ -14,17 +14,22 @@ from jaxbass.report.page import Picture
 
 CALIBRATION, BATCH = "calibration", "batch of calibrations"
 MOST_IN_PAIRS = 5  # conditions, which give ten panels
-TABLES = ["summary.csv", "information.csv", "diagnostics.csv", "probabilities.csv", "explanation.csv"]
+TABLES = ["summary.csv", "information.csv", "diagnostics.csv", "probabilities.csv"]
 
 
 def calibration_files() -> list[str]:
     """What `calibration` may write, for a command to check before it starts."""
-    return ["posterior.jaxbass", *TABLES, *image_files("posterior", "pairs", "explanation")]
+    return [
+        "posterior.jaxbass",
+        *TABLES,
+        "explanation.csv",
+        *image_files("posterior", "pairs", "explanation"),
+    ]
 
 
 def batch_files() -> list[str]:
     """What `batch` may write."""
-    return [*TABLES, *image_files("samples")]
+    return [*TABLES, "explanation.csv", *image_files("samples")]
 
 
 def calibration(posterior: Posterior, level: float, title: str | None) -> Parts:
@@ -89,6 +94,9 @@ def batch(result: Answers, level: float, title: str | None) -> Parts:
     )
     summary, checks = rows["summary.csv"], rows["diagnostics.csv"]
     files: dict[str, Content] = {**rows}
+    if first.explanation is not None:
+        explanations = {name: each.explanation for name, each in result.items()}
+        files["explanation.csv"] = pd.concat(explanations, names=["sample"]).reset_index()
     pictures = {}
     if len(summary):
         told = {name: each.information["learned"] for name, each in result.items()}
