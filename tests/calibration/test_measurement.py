@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 import jaxbass
+from benchmarks import measurement
 from jaxbass import InputError
 from jaxbass.calibration.measurement.errors import stated_steps
 from jaxbass.cli import main
@@ -206,3 +207,11 @@ def test_the_commands_take_a_reference_and_a_covariance(emulator, tmp_path, monk
     np.testing.assert_allclose(pd.read_csv("out/explanation.csv", index_col=0), expected.explanation)
     page = (tmp_path / "out/report.html").read_text("utf-8")
     assert all(words in page for words in ["known.csv", "error.csv", "expected from the rest"])
+
+
+def test_the_benchmark_scores_doubled_features(emulator):
+    study = study_of(made)
+    data = measurement.Split(emulator, study, study.subset(["r9", "r30"]), seed=0)
+    rows = [{"study": "made"} | row for row in measurement.measure(data, [measurement.doubled])]
+    scores = measurement.table(rows).iloc[0]
+    assert scores[["samples", "flagged", "named first", "in the warning"]].tolist() == [4, 1, 1, 1]

@@ -23,7 +23,15 @@ def test_a_calibration_is_written_whole_and_its_names_stay_text(posterior_of, tm
     source.write_bytes(b"area\n1\n")
     command = ["jaxbass", "calibrate", str(source), "--known", "a=$(b); c"]
     posterior = posterior_of(told=NAMES, resembles_study=False, notes=["<b>note</b>"])
-    columns = dict(misfit=9.0, spread_misfit=0.5, value=9.0, lower=3.0, upper=5.0, least=1.0, most=8.0)
+    columns = {
+        "misfit": 9.0,
+        "spread_misfit": 0.5,
+        "value": 9.0,
+        "lower": 3.0,
+        "upper": 5.0,
+        "least": 1.0,
+        "most": 8.0,
+    }
     columns |= {f"carries {name}": 0.5 for name in posterior.draws}
     posterior.explanation = pd.DataFrame(columns, pd.Index(NAMES, name="feature"))
     provenance = report.Provenance.of([source], {"seed": 1234}, command)
