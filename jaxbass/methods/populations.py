@@ -13,7 +13,7 @@ from jaxbass.inverse.smc import POPULATIONS, Likelihood, Populations, Target, ru
 from jaxbass.methods.protocol import Inference, Query
 
 # Walkers in each population and moves at each stage. A sample goes on to the next until it converges.
-EFFORTS = ((128, 5), (128, 25), (2048, 40))
+EFFORTS = ((128, 5), (128, 20), (512, 30), (2048, 40))
 LARGEST_RHAT = 1.02
 
 
