@@ -14,14 +14,13 @@ from jaxbass.inverse.space import Space, with_known
 from jaxbass.study.conditions.weaknesses import confounded_pairs, gaps, never_apart, no_runs_between
 
 # A sample must multiply the odds of a stretch with no runs by this much, times the number of conditions
-# that could raise the same alarm. Samples like the runs then seldom do so for any condition.
-BAYES_FACTOR = 5.0
+# that could raise the same alarm. About 3% of samples like the runs then do so for some condition.
+BAYES_FACTOR = 6.0
 FEW_RUNS = 12  # an emulator from this many runs is so rough that twice the evidence is needed
 LEAST_SHARE = 0.02  # of the draws: fewer are too few to measure odds by
 TOLD = 0.8  # a condition counts as told if its SD is under this share of the prior's
 CHANCE_OUTSIDE = 0.03  # that a sample like the runs lies beyond the margin of any told condition
-LEAST_MARGIN = 0.05  # of the range: so short a step beyond the runs is safe
-LEVEL_MARGIN = 0.1  # the same in a design on levels, where many ordinary samples lie on an end
+LEAST_MARGIN = 0.1  # of the range: the prior's tails hold a sample that lies so short a step beyond the runs
 GAP_EDGE = 0.1  # of a gap: at each end, what still counts as the level itself
 CHANCE_OF_EMPTINESS = 0.01  # that a design whose conditions vary freely leaves any pair's answer so alone
 LEVELS_APART = 2  # in ranges of a numeric condition, so that a run with another level is never near
@@ -129,9 +128,9 @@ def _beyond_ends(inputs: InputSpace, name: str, runs: np.ndarray, told: int) -> 
     # One more uniform run lies m ranges past a given end with probability (1 + m)^(1 - n) / (n + 1).
     usual = (2 * told / (count + 1) / CHANCE_OUTSIDE) ** (1 / max(count - 1, 1)) - 1
     # The ends of a design on levels were chosen, and are not the extremes of a random spread.
-    below = above = LEVEL_MARGIN if 2 * len(np.unique(runs)) <= count else max(LEAST_MARGIN, usual)
+    below = above = LEAST_MARGIN if 2 * len(np.unique(runs)) <= count else max(LEAST_MARGIN, usual)
     room = -inputs.floor(name)  # down to zero, where the prior ends
-    if room > 2 * LEAST_MARGIN:
+    if room > LEAST_MARGIN:
         below = min(below, 0.9 * room)
     warning = (
         "The sample presses on or past the {} end of the study's range of {}, {:g} to {:g}. "
