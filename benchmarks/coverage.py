@@ -20,6 +20,7 @@ from jaxbass.evaluation.methods import BASELINES
 from jaxbass.study.sample import Sample
 
 LEVEL, SAMPLES = 0.9, 10
+WELL_TOLD = 0.5  # an error on ordinary samples, in SDs, that is half of what guessing has
 SLICES = {
     "runs": [7, 14, 30, 76, 200],
     "conditions": [0, 1, 4, 12],
@@ -116,10 +117,14 @@ def by_slice(rows: pd.DataFrame) -> pd.DataFrame:
 
 def unlike_samples(rows: pd.DataFrame) -> pd.DataFrame:
     """How often the condition that makes a sample unlike the runs is missed, and missed with no warning."""
-    rows = rows[rows["unlike"]]
     rows = rows[rows["condition"] == np.where(rows["kind"] == "never varied apart", "x2", "x1")]
+    errors = np.sqrt((rows["joint"] ** 2)[~rows["unlike"]].groupby(rows["seed"]).mean())
+    rows = rows[rows["unlike"]]
     scores = rows.assign(missed=~rows["covered"], silently=~rows["covered"] & ~rows["warned"])
-    return scores.pivot_table(["missed", "warned", "silently"], ["kind", "signal"], margins=True)
+    scores["told"] = np.where(rows["seed"].map(errors) < WELL_TOLD, "well", "poorly")
+    groups = [np.full(len(rows), "all"), "kind", "told", scores["kind"] + ", " + scores["told"]]
+    shares = {name: (name, "mean") for name in ("missed", "warned", "silently")}
+    return pd.concat(scores.groupby(each).agg(studies=("seed", "nunique"), **shares) for each in groups)
 
 
 def inert_conditions(rows: pd.DataFrame) -> pd.DataFrame:
