@@ -11,7 +11,12 @@ from jaxbass.methods.joint import constants as c
 
 # A new run's moments differ from its donor's by about this share of the gaps to so many of the nearest runs.
 # That fills the room between runs, and reaches a little past the outermost.
-JITTER, NEIGHBOURS = 0.6, 8
+JITTER, NEIGHBOURS = 0.8, 8
+# Its mean also moves in any direction, by this share of the usual gap to the nearest run. Without that, the
+# errors for parts beyond the study's outermost runs were twice as large.
+FREE_JITTER = 0.7
+# This share of new runs take a neighbour's shape, so that no one run's sampling noise is taken for a pattern.
+BORROWED = 0.5
 
 
 class Donors(NamedTuple):
@@ -33,15 +38,22 @@ class Donors(NamedTuple):
         return cls(means, spreads, _stretched(offsets, -spreads), neighbours)
 
     def new_runs(self, donors: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> Ragged:
-        """Runs of so many particles, each with its donor's shape, and with moments near its donor's."""
+        """Runs of so many particles, each with a shape and moments like those of its donor."""
         near, places = self.neighbours[donors], np.arange(len(donors))
         weights = np.zeros((len(donors), len(self.means)))
-        weights[places[:, None], near] = JITTER * rng.normal(size=near.shape) / max(1, near.shape[1]) ** 0.5
+        weights[places[:, None], near] = JITTER * rng.normal(size=near.shape) / near.shape[1] ** 0.5
         weights[places, donors] = 1 - weights.sum(1)
-        own = np.repeat(donors, counts)
-        rows = self.shapes.starts[own] + rng.integers(self.shapes.counts[own])
+        borrowed = near[places, rng.integers(near.shape[1], size=len(donors))]
+        shape = np.repeat(np.where(rng.random(len(donors)) < BORROWED, borrowed, donors), counts)
+        rows = self.shapes.starts[shape] + rng.integers(self.shapes.counts[shape])
         runs = _stretched(Ragged(self.shapes.values[rows], counts), np.tensordot(weights, self.spreads, 1))
-        return runs.holding(runs.offsets(-weights @ self.means))
+        means, gaps = (
+            weights @ self.means,
+            (self.means - self.means[self.neighbours[:, 0]])[:, : c.SPREAD_AXES],
+        )
+        free = rng.normal(size=(len(donors), gaps.shape[1]))
+        means[:, : c.SPREAD_AXES] += FREE_JITTER * np.sqrt(np.mean(gaps**2)) * free
+        return runs.holding(runs.offsets(-means))
 
 
 def _of_eigenvalues(function: Callable[[np.ndarray], np.ndarray], matrices: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ IMPUTATIONS, DRAWS_EACH = 64, 32
 # The sampler's largest effort is not spent on each of them, and their errors average out. So this share of
 # converged ones will do.
 TRIES, CONVERGED = 2, 0.8
+FEWEST_DONORS = 5  # as for training
 
 
 def infer_parts(query: Query, observe: Callable[[Query], Observed], report: Report) -> BlendInference:
@@ -59,10 +60,10 @@ def infer_parts(query: Query, observe: Callable[[Query], Observed], report: Repo
 
 def _refuse_too_little(query: Query) -> None:
     reserve, fewest = query.model.summariser.reserve, 2 * FEWEST_PARTICLES
-    if reserve is None or reserve.most_drawn < FEWEST_PARTICLES:
+    if reserve is None or reserve.most_drawn < FEWEST_PARTICLES or len(reserve.summaries) < FEWEST_DONORS:
         raise InputError(
-            "A blend is taken apart by how its particles scatter, so the study's runs need at least "
-            f"{FEWEST_PARTICLES} particles each."
+            "A blend is taken apart by how its particles scatter, so the study needs at least "
+            f"{FEWEST_DONORS} runs with {FEWEST_PARTICLES} particles or more."
         )
     if len(query.sample) < fewest:
         raise InputError(

@@ -30,7 +30,7 @@ VALUES_AT_ONCE = 2**20
 # Clusters that lie apart settle in one or two rounds. Others need not settle, only be treated alike.
 CLUSTER_ROUNDS = 4
 # On statistics of unit variance, of which some nearly repeat others.
-RIDGE = 0.003
+RIDGE = 0.001
 # Parts are ordered by size, except where the shares are this near to even. There they keep their sides, or
 # each part of an even blend would have both recipes in its draws.
 NEARLY_EVEN = 0.1
