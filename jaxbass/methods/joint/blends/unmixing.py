@@ -20,15 +20,15 @@ from jaxbass.methods.joint.summaries.products import Products
 # The share is uniform beforehand, from this to 1 less this. A smaller part passes for wild particles.
 LEAST_SHARE = 0.05
 # Of so many random pairs of runs with a share, the nearest to the sample are kept. Their shares are then
-# blurred by this SD in log odds, so that they reach past what the sample allows.
-CANDIDATES, NEAREST, SHARE_JITTER = 20_000, 200, 0.3
-# So many blends are made from those, and the nearer half give the regression ten for each coefficient.
-BLENDS = 1200
+# blurred by this SD in log odds. With fewer runs than this it grows, since few pairs match by accident.
+CANDIDATES, NEAREST, SHARE_JITTER, FEW_RUNS = 20_000, 200, 0.3, 30
+# So many blends are made from those, and the nearest give the regression about eight for each coefficient.
+BLENDS, DRAWS = 1500, 500
 # Of a made blend. A larger sample is treated as if it were this noisy, which costs little beside run effects.
 MOST_PARTICLES = 1000
 VALUES_AT_ONCE = 2**20
-# Clusters that lie apart settle in one or two rounds. Others need not settle, only be treated alike.
-CLUSTER_ROUNDS = 4
+# Clusters that lie apart settle in a few rounds. Others need not settle, only be treated alike.
+CLUSTER_ROUNDS = 6
 # On statistics of unit variance, of which some nearly repeat others.
 RIDGE = 0.001
 # Parts are ordered by size, except where the shares are this near to even. There they keep their sides, or
@@ -51,7 +51,10 @@ def unmix(sample: np.ndarray, reserve: Ragged, directions: Directions, seed: int
     batches = min(BLENDS, -(-BLENDS * count * sample.shape[1] // VALUES_AT_ONCE))
     seen, truths = [], []
     for rows in np.array_split(np.arange(BLENDS) % len(pairs), batches):
-        share = expit(logit(shares[rows]) + SHARE_JITTER * rng.normal(size=len(rows)))
+        share = expit(
+            logit(shares[rows])
+            + SHARE_JITTER * max(1, FEW_RUNS / len(reserve.counts)) * rng.normal(size=len(rows))
+        )
         first = np.clip(np.rint(share * count).astype(int), 2, count - 2)
         parts = donors.new_runs(pairs[rows].ravel(), np.column_stack([first, count - first]).ravel(), rng)
         made = Unmixed(first / count, directions(parts).values.reshape(len(rows), 2, -1))
@@ -85,6 +88,7 @@ def _candidates(sample: np.ndarray, runs: Ragged, rng: np.random.Generator) -> t
 def _clusters(blends: np.ndarray, start: np.ndarray, directions: Directions) -> np.ndarray:
     """[blend, statistic]: what two-means clustering shows of `blends` [blend, particle, axis].
 
+    The first two statistics are the first cluster's share, in log odds, and the gap between the clusters.
     It begins with a cut across the direction `start`, so that like blends have their clusters in one order.
     """
     (count, size, _), leading = blends.shape, blends[..., : len(start)]
@@ -96,18 +100,20 @@ def _clusters(blends: np.ndarray, start: np.ndarray, directions: Directions) -> 
         total = (upper[:, None].astype(leading.dtype) @ leading)[:, 0]
         high, low = total / inside, -total / (size - inside)
         upper = (leading @ (high - low)[..., None])[..., 0] > np.sum(high**2 - low**2, 1, keepdims=True) / 2
+    gap = np.linalg.norm(high - low, axis=1)
     inside = np.clip(upper.sum(1), 2, size - 2)
     order = np.argsort(~upper, axis=1, kind="stable") + size * np.arange(count)[:, None]
     whole = Ragged(blends.reshape(count * size, -1), np.full(count, size))
     clusters = Ragged(whole.values[order.ravel()], np.column_stack([inside, size - inside]).ravel())
     summaries = (directions(each).values.reshape(count, -1) for each in (clusters, whole))
-    return np.column_stack([logit(inside / size), covariance_with_start, *summaries])
+    return np.column_stack([logit(inside / size), gap, covariance_with_start, *summaries])
 
 
 def _adjusted(seen: np.ndarray, truths: np.ndarray, own: np.ndarray) -> np.ndarray:
     """The regression's prediction for the sample, plus the held-out errors of the blends most like it."""
     offsets = (seen - own) / np.maximum(seen.std(0), 1e-9)
-    near = np.argsort(np.sum(offsets**2, 1))[: len(seen) // 2]
+    # The clusters' share and gap decide how well the parts can be told, and count as much as all the rest.
+    near = np.argsort(np.mean(offsets**2, 1) + np.mean(offsets[:, :2] ** 2, 1))[:DRAWS]
     terms = np.column_stack([np.ones(len(near)), offsets[near]])
     penalty = RIDGE * len(near) * np.diag(np.arange(terms.shape[1]) > 0)
     solver = np.linalg.solve(terms.T @ terms + penalty, terms.T)
