@@ -4,7 +4,7 @@ from experiments.shared import main
 
 EXPERIMENTS = (
     *("leave_one_run_out", "discrepancy", "feed_first", "particle_size"),
-    *("curves", "emulators", "planning", "all_methods", "likelihood_ratios"),
+    *("curves", "emulators", "planning", "all_methods", "likelihood_ratios", "blends"),
 )
 
 if __name__ == "__main__":

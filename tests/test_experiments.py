@@ -44,7 +44,7 @@ def test_quick_runs_write_every_table_and_figure_then_resume_and_take_a_study_by
         return table.loc[(table[list(where)] == pd.Series(where)).all(axis=1), score].mean()
 
     out = tmp_path / "out"
-    assert run("__main__.py", "--quick", "--out", out).count("Wrote") == 9
+    assert run("__main__.py", "--quick", "--out", out).count("Wrote") == 10
     covered = {method: average("discrepancy", "coverage", method=method) for method in ("joint", "product")}
     assert covered["product"] < covered["joint"] - 0.1
     assert average("curves", "rmse_over_sd", method="with outline", condition="x3") < 0.75

@@ -38,6 +38,16 @@ def calibrate_many(
     emulators: Sequence[Trained],
     samples: Sequence[Sample | np.ndarray],
     knowns: Sequence[Any],
+    **options: Any,
+) -> list[Posterior]:
+    """The posteriors of `infer_many`."""
+    return infer_many(emulators, samples, knowns, **options)[0]
+
+
+def infer_many(
+    emulators: Sequence[Trained],
+    samples: Sequence[Sample | np.ndarray],
+    knowns: Sequence[Any],
     *,
     seeds: Sequence[int],
     bounds: Any = None,
@@ -48,8 +58,8 @@ def calibrate_many(
     progress: bool = False,
     detailed: bool = False,
     rough: bool = False,
-) -> list[Posterior]:
-    """`Emulator.calibrate` for checked samples of one method, at once.
+) -> tuple[list[Posterior], list[Inference]]:
+    """`Emulator.calibrate` for checked samples of one method, at once. Also returns what the method found.
 
     Unless `detailed`, a method may leave out whatever an evaluation's scores do not need. `rough` answers
     have few draws and are not checked; they serve to score an emulator.
@@ -67,10 +77,10 @@ def calibrate_many(
             make_posterior(*each, detailed) for each in zip(emulators, beliefs, queries, found, strict=True)
         ]
     if rough:
-        return posteriors
+        return posteriors, found
     for i, posterior in enumerate(posteriors):
         posterior.cautions += design_cautions(emulators[i], beliefs[i], queries[i], found[i])
-    return posteriors
+    return posteriors, found
 
 
 def design_cautions(emulator: Trained, beliefs: Beliefs, query: Query, found: Inference) -> list[str]:

@@ -9,7 +9,9 @@ from scipy.special import logsumexp
 from jaxbass import runtime
 from jaxbass.basics import mixing
 from jaxbass.basics.progress import Report
+from jaxbass.inverse.evidence import Explored
 from jaxbass.inverse.smc import POPULATIONS, Likelihood, Populations, Target, run_smc
+from jaxbass.inverse.space import with_known
 from jaxbass.methods.protocol import Inference, Query
 
 # Walkers in each population and moves at each stage. A sample goes on to the next until it converges.
@@ -31,6 +33,12 @@ def sample_until_converged(
         if not waiting:
             break
     return [results[i] for i in range(len(queries))]
+
+
+def as_explored(likelihood: Likelihood, query: Query, found: Inference) -> Explored:
+    """What sampling a likelihood found, in the form that likelihood ratios take."""
+    points, checks = with_known(query.space, found.draws.T, np), found.diagnostics
+    return Explored(likelihood, points, checks["log_evidence"], checks["converged"])
 
 
 def _sample(cases: Sequence[tuple[Likelihood, Query]], effort: int, report: Report) -> list[Populations]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from jaxbass.basics.progress import Report
+from jaxbass.inverse.evidence import Explored
 from jaxbass.inverse.smc import Likelihood
 from jaxbass.inverse.space import Space
 from jaxbass.methods.scores import NormalScores, StandardScores
@@ -72,6 +73,7 @@ class Inference(NamedTuple):
     notes: list[str]
     chains: Any = None  # `ParticleDraws`, from a method that calibrates each particle apart
     whole_sample: np.ndarray | None = None  # and its draws for the sample as a whole, under `design_space`
+    explored: Explored | None = None  # if detailed: its likelihood, sampled under `design_space`
 
 
 class BlendInference(NamedTuple):

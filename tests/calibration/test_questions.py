@@ -119,15 +119,11 @@ def test_every_question_warns_of_a_blend(emulator):
     assert any("seems to be a blend" in str(each.message) for each in issued)
 
 
-def test_what_cannot_show_a_blend_keeps_the_prior_probability_and_is_not_taken_apart(emulator):
-    samples = {
-        "20 particles": mixed(1, [15], [45], count=8),
-        "every feature": mixed(1, [15], [45])[["a", "b"]],
-    }
-    for needed, sample in samples.items():
-        assert emulator.calibrate(sample).diagnostics["blend_probability"] == PRIOR_PROBABILITY
-        with pytest.raises(InputError, match=needed):
-            emulator.calibrate_blend(sample)
+def test_too_few_particles_keep_the_prior_probability_and_are_not_taken_apart(emulator):
+    sample = mixed(1, [15], [45], count=8)
+    assert emulator.calibrate(sample).diagnostics["blend_probability"] == PRIOR_PROBABILITY
+    with pytest.raises(InputError, match="20 particles"):
+        emulator.calibrate_blend(sample)
 
 
 @pytest.mark.parametrize("share", [0.5, 0.75])

@@ -46,5 +46,8 @@ def test_the_tutorial_runs_as_written_and_finds_what_it_says(tmp_path, jaxbass_c
     assert weights[int(truth["x1"] > 23) + int(truth["x1"] > 37)]
     assert not weights.all()
     assert pd.read_csv(tmp_path / "comparison/ratio.csv")["log10_ratio"].item() > 0
+    share = pd.read_csv(tmp_path / "blend/share.csv").iloc[0]
+    assert share["lower"] < 0.6 < share["upper"]
+    assert share["blend_probability"] > 0.5
     assert "design.csv" in (tmp_path / "evaluation/report.html").read_text("utf-8")
     assert (tmp_path / "errors.pdf").exists()

@@ -11,13 +11,12 @@ from jaxbass.basics.errors import InputError
 from jaxbass.basics.progress import silent
 from jaxbass.beliefs import Beliefs
 from jaxbass.calibration.background import Background
-from jaxbass.calibration.inference import Trained, calibrate_many, make_query
+from jaxbass.calibration.inference import Trained, infer_many, make_query
 from jaxbass.calibration.measurement.reading import check_features, measured, read_reference
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.questions.pooling import refuse_unlike_parts
 from jaxbass.inverse.evidence import Explored
-from jaxbass.inverse.space import with_known
-from jaxbass.methods.populations import sample_until_converged
+from jaxbass.methods.populations import as_explored, sample_until_converged
 from jaxbass.methods.protocol import Query
 from jaxbass.methods.registry import METHODS
 from jaxbass.study.sample import FeatureGuide, Sample, read_sample
@@ -86,9 +85,13 @@ class Asking:
 
     def calibrate(self, samples: Sequence[Read]) -> list[Posterior]:
         """Each sample's posterior, with all its checks."""
+        return self.calibrate_and_explore(samples)[0]
+
+    def calibrate_and_explore(self, samples: Sequence[Read]) -> tuple[list[Posterior], list[Explored]]:
+        """The same, and each sample's likelihood as it was sampled under the prior of `query`."""
         count = len(samples)
         names = ("bounds", "prior", "error", "steps", "device", "progress")
-        posteriors = calibrate_many(
+        posteriors, found = infer_many(
             [self.emulator] * count,
             [each.sample for each in samples],
             [self.known] * count,
@@ -104,7 +107,7 @@ class Asking:
                 )
             posterior.diagnostics["notes"][:0] = each.notes
             posterior.background = background
-        return posteriors
+        return posteriors, [each.explored for each in found if each.explored is not None]
 
     def query(self, sample: Sample) -> Query:
         """The sample under the prior that follows the design, which is the one that its likelihood takes."""
@@ -119,15 +122,7 @@ class Asking:
 def explore(likelihoods: Sequence[Any], queries: Sequence[Query]) -> list[Explored]:
     """Sample each likelihood under its query's prior."""
     results = sample_until_converged(likelihoods, queries, silent)
-    return [
-        Explored(
-            likelihood,
-            with_known(query.space, found.draws.T, np),
-            found.diagnostics["log_evidence"],
-            found.diagnostics["converged"],
-        )
-        for likelihood, query, (found, _) in zip(likelihoods, queries, results, strict=True)
-    ]
+    return list(map(as_explored, likelihoods, queries, (found for found, _ in results)))
 
 
 def refuse_copies(samples: dict[str, Read]) -> None:

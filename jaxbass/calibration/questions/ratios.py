@@ -73,10 +73,9 @@ def weigh(asking: Asking, sample: Any, recipes: Any) -> pd.DataFrame:
     inputs, x = asking.emulator.inputs, asking.emulator.x
     candidates = read_recipes(recipes, inputs, asking.beliefs)
     read = asking.read(sample)
-    (posterior,) = asking.calibrate([read])
+    (posterior,), (whole,) = asking.calibrate_and_explore([read])
     query = asking.query(read.sample)
     with runtime.using(asking.device):
-        (whole,) = explore(asking.likelihoods([query]), [query])
         logs, converged = _log_ratios(asking, list(candidates.values()), query, whole)
     ratios, doubt = bounded(logs, len(x)), 1 / (len(x) + 1)
     explains = (logs / np.log(10) > LEAST_EXPLAINING) & posterior.diagnostics["resembles_study"]
@@ -133,10 +132,9 @@ def same_conditions(asking: Asking, first: Any, second: Any) -> Ratio:
         except InputError as error:
             raise InputError(f"The {name} sample cannot be used. {error}") from None
     refuse_copies(samples)
-    posteriors = dict(zip(samples, asking.calibrate(list(samples.values())), strict=True))
-    queries = [asking.query(each.sample) for each in samples.values()]
+    own, found = asking.calibrate_and_explore(list(samples.values()))
+    posteriors = dict(zip(samples, own, strict=True))
     with runtime.using(asking.device):
-        found = explore(asking.likelihoods(queries), queries)
         ratio = bounded(log_ratios_of_pairs(found)[0, 1], runs)
     named = {f"The {name} sample": posterior for name, posterior in posteriors.items()}
     warnings = _warnings(asking, named, all(each.converged for each in found))

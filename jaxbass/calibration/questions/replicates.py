@@ -1,5 +1,6 @@
 """One answer from several runs of one recipe."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from jaxbass.basics.names import listing
 from jaxbass.basics.progress import silent
 from jaxbass.calibration.inference import design_cautions, make_posterior
 from jaxbass.calibration.posterior import Posterior
-from jaxbass.calibration.questions.asking import Asking, explore, refuse_copies
+from jaxbass.calibration.questions.asking import Asking, refuse_copies
 from jaxbass.calibration.questions.batches import by_sentence, read_each
 from jaxbass.calibration.wording import seems_blended
 from jaxbass.inverse.evidence import Explored, log_ratios_of_pairs
@@ -29,7 +30,8 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
     refuse_copies(replicates)
     if len({np.isnan(each.sample.particles[0]).tobytes() for each in replicates.values()}) > 1:
         raise InputError("The replicates do not have the same features. Leave out those that some lack.")
-    apart = dict(zip(replicates, asking.calibrate(list(replicates.values())), strict=True))
+    posteriors, explored = asking.calibrate_and_explore(list(replicates.values()))
+    apart = dict(zip(replicates, posteriors, strict=True))
     first = next(iter(apart.values()))
     if len(apart) == 1:
         first.diagnostics["replicates"] = 1
@@ -37,7 +39,8 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
         return first
     emulator, beliefs = asking.emulator, asking.beliefs
     queries = [asking.query(each.sample) for each in replicates.values()]
-    likelihoods = sharing = exact = asking.likelihoods(queries)
+    exact: Sequence[Any] = [each.likelihood for each in explored]
+    sharing = exact
     if any(query.shifted or query.unsized for query in queries):
         # An instrument's errors are the same for every replicate, so they neither average out nor scatter.
         # They are given the same effect on each, or chance differences in it would seem to tell their size.
@@ -47,7 +50,7 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
     with runtime.using(asking.device):
         together = combined(sharing, shared_noise(exact))
         ((found, _),) = sample_until_converged([together], queries[:1], silent)
-        disagreements = _disagreements(list(apart), explore(likelihoods, queries))
+        disagreements = _disagreements(list(apart), explored)
         # Each replicate is a further chance of a false alarm, so the worst one's p-value is scaled up.
         chances = [each.diagnostics["resemblance_p"] for each in apart.values()]
         found.diagnostics["resemblance_p"] = min(1.0, len(chances) * min(chances))

@@ -22,7 +22,7 @@ from jaxbass.methods.joint.forward.weighing import MEMBERS, Fitted, fit_stacks
 from jaxbass.methods.joint.likelihood import likelihood_of, resemblance_p
 from jaxbass.methods.joint.summaries.observing import Observed, observe
 from jaxbass.methods.joint.summaries.summariser import Summariser
-from jaxbass.methods.populations import sample_until_converged
+from jaxbass.methods.populations import as_explored, sample_until_converged
 from jaxbass.methods.protocol import BlendInference, Inference, Query, Training
 from jaxbass.methods.splines import mean_of_draws
 from jaxbass.spline.chain import Draws
@@ -105,7 +105,10 @@ class Joint:
                 results, runtime.in_threads(blend_probability, queries), strict=True
             ):
                 inference.diagnostics["blend_probability"] = chance
-        return [inference for inference, _ in results]
+        return [
+            found._replace(explored=as_explored(likelihood, query, found)) if detailed else found
+            for (found, _), likelihood, query in zip(results, likelihoods, queries, strict=True)
+        ]
 
     def calibrate_blend(self, query: Query, report: Report) -> BlendInference:
         return infer_parts(query, lambda part: _observe(part)[0], report)

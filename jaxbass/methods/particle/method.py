@@ -55,7 +55,10 @@ class Particle:
         for inference, check in zip(found, checks, strict=True):
             for name in ("resemblance_p", "blend_probability"):
                 inference.diagnostics[name] = check.diagnostics.get(name)
-        return [each._replace(whole_sample=check.draws) for each, check in zip(found, checks, strict=True)]
+        return [
+            each._replace(whole_sample=check.draws, explored=check.explored)
+            for each, check in zip(found, checks, strict=True)
+        ]
 
     def calibrate_blend(self, query: Query, report: Report) -> BlendInference:
         return Joint().calibrate_blend(self._of_whole_samples([query])[0], report)
