@@ -62,6 +62,7 @@ def seen(values):
         False,
         0,
         40,
+        None,
     )
 
 

@@ -101,9 +101,10 @@ class Joint:
             if not query.model.converged:
                 inference.notes.append(UNSETTLED)
         if not options.get("rough"):
-            for (inference, _), chance in zip(
-                results, runtime.in_threads(blend_probability, queries), strict=True
-            ):
+            chances = runtime.in_threads(
+                lambda i: blend_probability(queries[i], samples[i].placed), range(len(queries))
+            )
+            for (inference, _), chance in zip(results, chances, strict=True):
                 inference.diagnostics["blend_probability"] = chance
         return [
             found._replace(explored=as_explored(likelihood, query, found)) if detailed else found

@@ -8,7 +8,7 @@ scores of held-out runs and blends say what it is worth.
 import numpy as np
 from scipy.special import expit, logit
 
-from jaxbass.basics.ragged import Ragged, lone, thinned
+from jaxbass.basics.ragged import Ragged, lone
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.summaries.products import Products
 from jaxbass.methods.joint.summaries.summariser import Summariser
@@ -34,24 +34,27 @@ DOF = 8
 PARTS = 4
 
 
-def blend_probability(query: Query) -> float:
-    """For a query whose model is a `JointModel`. Where nothing could show a blend, it is the prior's."""
+def blend_probability(query: Query, placed: np.ndarray) -> float:
+    """For a query to a `JointModel`, with its particles in `Coordinates`.
+
+    Where nothing could show a blend, it is the prior probability.
+    """
     summariser: Summariser = query.model.summariser
-    sample, products = thinned(query.sample, MOST_OF_A_SAMPLE), summariser.products
+    products = summariser.products
     if summariser.reserve is None:
         return PRIOR_PROBABILITY
-    if products is None or len(sample) < SIMILAR_SIZE * products.particles:
-        products = Products.of(summariser.reserve.particles, len(sample))
+    if products is None or len(placed) < SIMILAR_SIZE * products.particles:
+        products = Products.of(summariser.reserve.particles, len(placed))
     if products.particles < FEWEST_PARTICLES or len(products.values) < FEWEST_RUNS:
         return PRIOR_PROBABILITY
-    own = Products.of(summariser.coordinates(lone(sample))[0], len(sample)).statistics()
+    own = Products.of(lone(placed), MOST_OF_A_SAMPLE).statistics()
     # With more statistics than runs, their covariance needs a floor. It is the variance of sampling.
     floor = np.eye(own.shape[1]) / products.particles
     errors = [(1.0, query.shifted)] * bool(query.shifted)
     errors += [(c.LARGEST_INFERRED / size, pairs) for size, pairs in (query.unsized or {}).values()]
     for factor, pairs in errors:  # what a measurement error could do is no sign of a blend
         moved = Ragged.of([each for pair in pairs for each in pair])
-        ends = Products.of(moved.holding(summariser.coordinates.of(moved.values)), len(sample)).statistics()
+        ends = Products.of(moved.holding(summariser.coordinates.of(moved.values)), len(placed)).statistics()
         steps = factor * (ends[::2] - ends[1::2]) / 2
         floor += steps.T @ steps
     # As for every likelihood ratio, n runs cannot support one beyond n + 1.

@@ -36,7 +36,7 @@ def infer_parts(query: Query, observe: Callable[[Query], Observed], report: Repo
         rows = thinned(np.arange(len(query.sample)), max(2, round(size * len(query.sample))))
         images = None if query.images is None else renumbered(query.images[rows])
         like = observe(query._replace(sample=query.sample[rows], images=images))
-        own = summariser.directions(summariser.coordinates(lone(query.sample[rows]))[0]).values
+        own = summariser.directions(lone(like.placed)).values
         moves = (summaries[:IMPUTATIONS, part] - own) / summariser.scale
         # The gap between the parts adds to the remainder of the spread, but not to the other two.
         imputed += [

@@ -23,6 +23,7 @@ class Observed(NamedTuple):
     far_outside: bool  # whether most of its particles lie far outside the study's values
     wild: int  # particles left out
     runs: int  # in the study
+    placed: np.ndarray  # [particle, axis]: those that are not wild, in `Coordinates`
     unsized: dict[str, np.ndarray] | None = None  # the covariance that each inferred error has at a size of 1
 
 
@@ -61,6 +62,7 @@ def observe(
         far_outside=bool(summariser.coordinates.scores.far_outside(sample).mean() > 0.5),
         wild=len(sample) - len(placed.values),
         runs=len(summariser.remainders),
+        placed=placed.values,
         unsized=inferred or None,
     )
 
