@@ -50,10 +50,15 @@ class KeptRuns:
         images = None
         if study.images is not None:
             images = np.concatenate([thinned(study.images[place], most) for place in places])
-        given = {name: value for name, value in options.items() if value is not None}
+        # A count may have been written as 1e4.
+        given = {
+            name: int(value) if isinstance(value, float) else value
+            for name, value in options.items()
+            if value is not None
+        }
         size = given.pop("size", None)
         size = None if size is None else curves.names.index(match_name(size, curves.names, "feature"))
-        return cls(kept, places, images, size, seed, given)
+        return cls(kept, places, images, size, int(seed), given)
 
     def with_only(self, features: tuple[int, ...] | None) -> "KeptRuns":
         """The same runs with these features alone, or with all for None."""

@@ -9,7 +9,7 @@ from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.summaries.components import Components, outside
 from jaxbass.methods.joint.summaries.coordinates import Coordinates
 from jaxbass.methods.joint.summaries.curved import CurvedMap, straight_line_error
-from jaxbass.methods.joint.summaries.moments import SKEW, Moments, shape_statistics
+from jaxbass.methods.joint.summaries.moments import LOG_SD, SKEW, Moments, shape_statistics
 from jaxbass.methods.joint.summaries.screening import Screen
 
 
@@ -89,6 +89,9 @@ def for_particles(
     features = coordinates.loadings / np.maximum(np.linalg.norm(coordinates.loadings, axis=0), 1e-9)
     some = runs.thinned(c.SCREENED_PARTICLES)
     statistics = shape_statistics(some.holding(some.values @ features.astype(some.values.dtype)))
+    if axes == 1 and spreads.axes.size:
+        # The log SD repeats the spread, but for a trace that follows the run's size and would pass for exact.
+        statistics[:, LOG_SD] = 0
     directions = _with_singles(directions, runs, moments, statistics, features, screen)
     # Axes that were decorrelated on the runs' own particles fit those better than they will a sample's.
     excess = axes / (coordinates.whitened_on - axes) if coordinates.whitened_on else 0
