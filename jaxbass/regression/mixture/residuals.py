@@ -24,6 +24,7 @@ RISE_SD = 1.5  # the prior's, for the change in log v from one knot to the next
 # among them too, and a fit that took those as known would have intervals that are too narrow. Beyond it, the
 # weights are squared. Otherwise each outlier would add ν σ² to the scatter, and refits would settle slowly.
 ORDINARY = 2.5
+SETTLED = 0.1  # the search for log v ends at a step of this many standard errors, however many the rows
 MEDIAN_SQUARE = 0.455  # of a standard normal
 
 
@@ -129,10 +130,9 @@ class _Fit(NamedTuple):
             squares, share = held.residuals**2 / total, noise / total
             score = share * (squares * (1 if dof is None else (dof + 1) / (dof + squares)) - 1) / 2
             information = share**2 / 2 * (1 if dof is None else dof / (dof + 3))
-            step = np.linalg.solve(
-                design.T * information @ design + prior, score @ design - prior @ coefficients
-            )
-            if np.abs(step).max() < 0.01:
+            slope = score @ design - prior @ coefficients
+            step = np.linalg.solve(design.T * information @ design + prior, slope)
+            if step @ slope < SETTLED**2:
                 break
             coefficients = coefficients + step / max(1, np.abs(step).max())
         log_posterior = (
@@ -146,8 +146,11 @@ class _Fit(NamedTuple):
 
     def score_statistic(self, design: np.ndarray, added: np.ndarray) -> float:
         """About twice the gain from adding these columns; at most χ² if they have no effect."""
-        score, spread = self.score @ added, self.covariance(np.hstack([design, added]))
-        return float(score @ spread[-len(score) :, -len(score) :] @ score)
+        # The search stops short of the mode. What `design` itself could still gain is not these columns' doing.
+        left = self.score @ design - _prior_precision(design.shape[1]) @ self.coefficients
+        slope = np.append(left, self.score @ added)
+        with_them = slope @ self.covariance(np.hstack([design, added])) @ slope
+        return float(with_them - left @ self.covariance(design) @ left)
 
 
 def log_density(residuals: np.ndarray, variance: np.ndarray, dof: float | None) -> np.ndarray:
