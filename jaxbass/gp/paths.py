@@ -84,8 +84,13 @@ class Paths(NamedTuple):
 
     def values(self, x: np.ndarray, draws: np.ndarray, noise: Any = 1.0) -> np.ndarray:
         """[draw, point] at x. `noise` [point], the noise's variance there over σ², scales the detail."""
-        points = np.column_stack([x, np.broadcast_to(noise, len(x))])
-        return _tiled(_features, (self.centres, self.frequencies), _combined, self.weights[draws], points)
+        return self._evaluated(self.weights[draws], x, noise)
+
+    def about_mean(self, x: np.ndarray, draws: np.ndarray, noise: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior mean [point], and `values` less that mean, from one pass over the centres."""
+        mean = pad(self.weights[:, : len(self.centres.x)].mean(0), self.weights.shape[1])
+        found = self._evaluated(np.vstack([mean, self.weights[draws] - mean]), x, noise)
+        return found[0], found[1:]
 
     def mean(self) -> Expansion:
         kernel, x, _, root = jax.device_get(self.centres)
@@ -105,6 +110,10 @@ class Paths(NamedTuple):
         left_open = np.divide(1, np.sum(inverse**2, axis=0), out=np.zeros(len(x)), where=real)
         moves = np.sqrt(self.weights[:, -2:-1] * left_open) * _opposite_pairs(rng, len(self.weights), len(x))
         return Expansion(kernel, x, (self.weights[:, : len(x)] + moves @ inverse.T) @ inverse)
+
+    def _evaluated(self, weights: np.ndarray, x: np.ndarray, noise: Any) -> np.ndarray:
+        points = np.column_stack([x, np.broadcast_to(noise, len(x))])
+        return _tiled(_features, (self.centres, self.frequencies), _combined, weights, points)
 
 
 def _opposite_pairs(rng: np.random.Generator, count: int, size: int) -> np.ndarray:

@@ -50,12 +50,26 @@ def fit_process(rows: Rows, tuned: Tuned, checked: int) -> Process:
     posterior = sparse.condition(tuned.kernel, rows, centres)
     residuals, variances = sparse.leave_one_out(posterior, rows, checked)
     noise = max(float(np.mean(residuals**2 / variances)), LEAST_NOISE)
-    own = np.maximum(variances - 1 / rows.weights[:checked], 1e-12 * variances)
+    own = _of_function(variances, rows.weights[:checked])
     optimism = np.append(tuned.optimism, np.zeros(count))[: len(own)]
     widening = 1 + float(tuned.optimism.sum() / count / np.mean(own / variances))
     unresolved = _unresolved(tuned.kernel, rows.x, widening * float(np.median(own)))
     residuals = residuals * np.sqrt(1 + optimism)
     return Process(tuned.kernel, centres, noise, widening, unresolved, residuals, widening * noise * own)
+
+
+def checked_throughout(process: Process, rows: Rows) -> Process:
+    """The same process, with leave-one-out residuals and variances for all of its rows."""
+    done = len(process.residuals)
+    if done == len(rows.y):
+        return process
+    rest = Rows(*(part[done:] for part in rows))
+    posterior = sparse.condition(process.kernel, rows, process.centres)
+    residuals, variances = sparse.leave_one_out(posterior, rest, len(rest.y))
+    variances = process.widening * process.noise * _of_function(variances, rest.weights)
+    return process._replace(
+        residuals=np.append(process.residuals, residuals), variances=np.append(process.variances, variances)
+    )
 
 
 def spacing(kernel: Kernel, x: np.ndarray) -> float:
@@ -64,6 +78,11 @@ def spacing(kernel: Kernel, x: np.ndarray) -> float:
 
     scaled = x * np.sqrt(kernel.roughness)
     return float(np.median(KDTree(scaled).query(scaled[:SPACING_PROBES], k=min(2, len(x)))[0].T[-1]))
+
+
+def _of_function(variances: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Leave-one-out variances less the noise's, both over σ²."""
+    return np.maximum(variances - 1 / weights, 1e-12 * variances)
 
 
 def _unresolved(kernel: Kernel, x: np.ndarray, uncertainty: float) -> float:

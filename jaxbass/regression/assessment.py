@@ -14,8 +14,12 @@ from jaxbass.regression.mixture.ensemble import Ensemble
 from jaxbass.regression.mixture.held_out import CHECKED_ROWS
 from jaxbass.regression.noise import Noise
 from jaxbass.regression.output_map import OutputMap
+from jaxbass.spline.predict import predict
 
 VALUES_AT_ONCE = 2**23
+# Pareto's k is about a row's leverage, and more where its residual is large. Drawing nothing would also fail:
+# the process's ratios would be nearly equal, and among the spline's they would spoil the fit of the tail.
+MOST_LEVERAGE = 0.1
 
 
 def batches(rows: int, values_a_row: int) -> Iterator[slice]:
@@ -59,6 +63,25 @@ def left_out_errors(
             estimate[some],
             noise.add_to(estimate[some] + latent @ outputs.loadings, spreads[some], factors[some], rng),
         )
+
+
+def log_likelihoods(ensemble: Ensemble, outputs: OutputMap, rng: np.random.Generator) -> np.ndarray:
+    """[draw, row]: the log density of each training row, in a form that importance sampling can use.
+
+    A process can follow a row so closely that no reweighting of its draws undoes the row's pull. So only a
+    part of its value there is drawn, and the rest is integrated out. The leave-one-out density is the same.
+    """
+    seen, marks = ensemble.fitted.observations, ensemble.from_process[:, None]
+    noise, found = Noise.of(ensemble, outputs, slice(None), True, True), []
+    spreads, factors = np.sqrt(seen.weights.mean() / seen.weights), ensemble.noise_factors(seen.x)
+    centres, sds, rest, kept = ensemble.at_own_rows(MOST_LEVERAGE)
+    for rows in batches(len(seen.y), ensemble.count * len(outputs.names)):
+        spline = predict(ensemble.splines, seen.x[rows], ensemble.form, outputs.centre, outputs.loadings)
+        process = centres[rows] + sds[rows] * rng.standard_normal((ensemble.count, *sds[rows].shape))
+        residuals = seen.y[rows] - spline - marks * process @ outputs.loadings
+        squares = (factors[rows] ** 2 + marks * rest[rows] / spreads[rows, None] ** 2) / kept[:, None]
+        found.append(noise.log_likelihood(residuals, spreads[rows], np.sqrt(squares)))
+    return np.hstack(found)
 
 
 def data_tree(

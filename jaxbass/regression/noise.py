@@ -57,6 +57,7 @@ class Noise(NamedTuple):
     def log_likelihood(self, residuals: np.ndarray, spreads: np.ndarray, factors: np.ndarray) -> np.ndarray:
         """[draw, point] from residuals [draw, point, output]: the sum of the outputs' marginal log densities.
 
+        `spreads` and `factors` are as for `add_to`, but `factors` is [draw, point, latent].
         An output has the tails of the latent output that adds most to its noise. A constant one is left out.
         """
         sizes = np.abs(self.loadings).max(0) + np.abs(self.dropped).max(0)
@@ -67,7 +68,7 @@ class Noise(NamedTuple):
         groups = {dof: [self.dofs[i] == dof for i in leading] for dof in self.dofs}
         total = np.full(residuals.shape[:2], -np.log(sizes[shown]).sum())
         for draw, own in enumerate(residuals):
-            roots = self.root(draw) * factors[:, None] @ loadings + dropped
+            roots = self.root(draw) * factors[draw, :, None] @ loadings + dropped
             variances, own = np.sum(roots**2, axis=1) * spreads[:, None] ** 2, own[:, shown] / sizes[shown]
             for dof, outputs in groups.items():
                 total[draw] += log_density(own[:, outputs], variances[:, outputs], dof).sum(1)

@@ -347,11 +347,12 @@ class Surface(Saveable):
         Args:
             X: points [point, input] at which to include the mean.
             log_likelihood: include each training row's log likelihood under each draw, which `arviz.loo`
-                needs. By default it is included unless it would take over half a gigabyte.
+                needs. By default it is included unless it would take over half a gigabyte. Where the
+                process follows a row closely, most of its value there is integrated out.
 
         Returns:
             An xarray DataTree. Its `posterior` has `noise_sd`, `terms` and `mean`; its `log_likelihood` and
-            `observed_data` have `y`.
+            `observed_data` have `y`. ArviZ before 1.0 needs it passed through `arviz.from_datatree`.
 
         >>> import jaxbass
         >>> x = np.linspace(0, 1, 30)
@@ -366,13 +367,8 @@ class Surface(Saveable):
         affordable = self._ensemble.count * len(seen.y) <= MOST_LOG_LIKELIHOODS
         if affordable if log_likelihood is None else log_likelihood:
             with runtime.using():
-                added = Noise.of(self._ensemble, self.outputs, slice(None), True, True)
-                spreads, factors = self._scales(seen.x, seen.weights, True)
-                each = [
-                    added.log_likelihood(seen.y[rows] - means, spreads[rows], factors[rows])
-                    for rows, _, means in self._in_batches(seen.x, None, False, 0)
-                ]
-            groups["log_likelihood"] = {"y": (["draw", "row"], np.hstack(each))}
+                each = assessment.log_likelihoods(self._ensemble, self.outputs, _generator(0))
+            groups["log_likelihood"] = {"y": (["draw", "row"], each)}
         return assessment.data_tree(groups, self.fitted.settings.chains, self.outputs.names)
 
     def __repr__(self) -> str:

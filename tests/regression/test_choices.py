@@ -1,5 +1,6 @@
 """What `fit` chooses, and how it judges itself. The problems share test_regression.py's compilations."""
 
+from dataclasses import replace
 from functools import partial
 
 import jax
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 import jaxbass
 from jaxbass import InputError, runtime
@@ -163,6 +164,56 @@ def test_a_noise_law_is_recovered_from_its_residuals(seed, dof, slope):
     assert np.abs(np.log(law.variance * law.relative(x) / variance)).mean() < 0.25
 
 
+@pytest.mark.parametrize("uncertainty", [0.002, 0.0045, 0.1])
+def test_many_rows_do_not_make_constant_noise_vary(uncertainty):
+    rng, ones = np.random.default_rng(0), np.ones(50_000)
+    held = HeldOut(rng.normal(size=len(ones)), uncertainty * ones, ones)
+    law = fit_noise_law(held, rng.random((len(ones), 3)), np.zeros(3, int), ones)
+    assert (law.dof, law.effects) == (None, [])
+
+
+def test_a_processs_intervals_follow_where_it_errs(tmp_path):
+    def peak(x):
+        return np.exp(-12 * np.linalg.norm(x - 0.3, axis=1) ** 1.5)
+
+    jaxbass.fit(X, peak(X), model="gp", noise="normal").save(tmp_path / "surface")
+    surface = jaxbass.load(tmp_path / "surface")
+    stationary = replace(surface, choices=[surface.choices[0]._replace(spread=None)])
+    ours, plain = (each.predict(NEW, noise=True) for each in (surface, stationary))
+    high = peak(NEW) > 0.2
+    assert covered(plain, peak(NEW))[high].mean() < 0.8 < 0.88 < covered(ours, peak(NEW))[high].mean()
+    assert covered(ours, peak(NEW)).mean() > 0.92
+    assert crps(ours, peak(NEW)).mean() < 0.95 * crps(plain, peak(NEW)).mean()
+    np.testing.assert_allclose(surface.predict(NEW).mean(0), stationary.predict(NEW).mean(0), atol=1e-9)
+    np.testing.assert_allclose(surface.predict(NEW, draws=[5, 2]), surface.predict(NEW)[[5, 2]])
+    outside = NEW[:50] * [0, 1, 1] + [1.2, 0, 0]
+    assert np.all(surface.predict(outside).std(0) > 0.9 * stationary.predict(outside).std(0))
+
+
+def test_slight_noise_is_not_taken_for_the_processs_errors():
+    surface = jaxbass.fit(X, X[:, 0] + X[:, 1] ** 2 + 1e-4 * NOISE**3, model="gp")
+    assert surface.choices[0].spread is None
+
+
+def test_heavy_tails_reach_predictions_where_the_function_is_uncertain():
+    rng, ones = np.random.default_rng(0), np.ones(4000)
+    held, x = HeldOut(rng.standard_t(3, 4000), 0.9 * ones, 0.1 * ones), rng.random((4000, 1))
+    law = fit_noise_law(held, x, np.zeros(1, int), ones).for_predictions(held, x, ones)
+    draws = np.sqrt(0.9) * rng.normal(size=4000) + np.sqrt(law.variance) * rng.standard_t(law.dof, 4000)
+    assert covered(draws, held.residuals).mean() == pytest.approx(0.95, abs=0.015)
+
+
+def test_the_surer_model_leads_unless_the_rows_say_otherwise():
+    rng, ones = np.random.default_rng(0), np.ones(200)
+    noise, errors = rng.normal(size=200), rng.normal(size=(2, 200))
+    sure, unsure = (
+        HeldOut(noise + sd * e, sd**2 * ones, ones) for sd, e in zip((0.02, 0.04), errors, strict=True)
+    )
+    assert process_share(sure, unsure, ones) < 0.2 < 0.8 < process_share(unsure, sure, ones)
+    wrong = sure._replace(residuals=noise + 3 * errors[0], noise=10 * ones)
+    assert process_share(wrong, unsure, ones) > 0.7
+
+
 def test_the_share_is_that_of_the_mixture_that_made_the_data():
     rng = np.random.default_rng(0)
     y, ones = rng.normal(size=4000) + 3 * (rng.random(4000) < 0.3), np.ones(4000)
@@ -195,8 +246,26 @@ def test_the_export_has_each_rows_log_likelihood(noisy):
     found = tree["log_likelihood"]["y"]
     assert found.dims == ("chain", "draw", "row")
     expected = stats.norm.logpdf(y, noisy.predict(X), noisy.noise_sd[:, None])
-    np.testing.assert_allclose(found.to_numpy().reshape(expected.shape), expected)
+    found, spline = found.to_numpy().reshape(expected.shape), ~noisy._ensemble.from_process[:, 0]
+    np.testing.assert_allclose(found[spline], expected[spline])
     np.testing.assert_array_equal(tree["observed_data"]["y"], y)
+
+
+@pytest.mark.parametrize(("sd", "checked"), [(0, 4096), (0.1, 4096), (0.1, 100)])
+def test_importance_sampling_finds_a_close_processs_leave_one_out_density(sd, checked, monkeypatch):
+    def wavy(x):
+        return np.sin(9 * x[:, 0] * x[:, 1]) * np.cos(7 * x[:, 2])
+
+    for module in ("choosing", "ensemble"):
+        monkeypatch.setattr(f"jaxbass.regression.mixture.{module}.CHECKED_ROWS", checked)
+    weights = 0.5 + X[:, 0]
+    surface = jaxbass.fit(X, wavy(X) + sd * NOISE / weights**0.5, weights=weights, model="gp")
+    ratios = -surface.to_arviz()["log_likelihood"]["y"].to_numpy().reshape(-1, len(X))
+    found = np.log(len(ratios)) - special.logsumexp(ratios, axis=0)
+    held, size = surface._ensemble.held_out[0], surface.outputs.loadings[0, 0]
+    expected = stats.norm.logpdf(size * held.residuals, 0, size * np.sqrt(held.variances + held.noise))
+    assert np.abs(found[surface.fitted.distinct.rows[:checked]] - expected).mean() < 0.03
+    assert found.mean() == pytest.approx(expected.mean(), abs=0.15)  # the unchecked rows are like the others
 
 
 def test_seed_error_is_the_spread_over_seeds():

@@ -9,8 +9,9 @@ from jaxbass.basics.progress import Report
 from jaxbass.gp.process import choose_kernel, fit_process
 from jaxbass.regression.chain_state import Sampling, run
 from jaxbass.regression.mixture.ensemble import Choice, Ensemble
-from jaxbass.regression.mixture.held_out import CHECKED_ROWS, process_share
+from jaxbass.regression.mixture.held_out import CHECKED_ROWS, HeldOut, process_share
 from jaxbass.regression.mixture.residuals import NoiseLaw, fit_noise_law, is_telling
+from jaxbass.regression.mixture.spread import fit_spread
 from jaxbass.spline.basis import Form
 
 MOST_REFITS = 8
@@ -24,9 +25,21 @@ ORDINARY_ROWS = 0.8  # larger errors than these rows' count as no larger, so tha
 def fit_ensemble(sampling: Sampling, form: Form, report: Report) -> Ensemble:
     """Fit every latent output as `sampling.settings` says."""
     ensemble = _fit_once(sampling, form, report)
-    if sampling.settings.noise == "normal":
-        return ensemble
-    own = len(ensemble.choices) // len(ensemble.parts)
+    if sampling.settings.noise != "normal":
+        ensemble = _with_noise(ensemble, report)
+    return _with_spreads(ensemble)
+
+
+def run_further(ensemble: Ensemble, iterations: int, report: Report) -> Ensemble:
+    """Run every chain `iterations` further, and weigh the spline afresh."""
+    sampling = ensemble.fitted
+    settings = replace(sampling.settings, iterations=int(sampling.kept_iterations.max()) + iterations)
+    sampling, parts = run(replace(sampling, settings=settings), ensemble.form, ensemble.parts, report)
+    return _weighed(replace(ensemble, parts=parts, sampling=sampling))
+
+
+def _with_noise(ensemble: Ensemble, report: Report) -> Ensemble:
+    form, own = ensemble.form, len(ensemble.choices) // len(ensemble.parts)
     for part in range(len(ensemble.parts)):
         latents = slice(part * own, (part + 1) * own)
         if any(laws := _laws(ensemble, range(len(ensemble.choices))[latents])):
@@ -40,12 +53,16 @@ def fit_ensemble(sampling: Sampling, form: Form, report: Report) -> Ensemble:
     return ensemble
 
 
-def run_further(ensemble: Ensemble, iterations: int, report: Report) -> Ensemble:
-    """Run every chain `iterations` further, and weigh the spline afresh."""
-    sampling = ensemble.fitted
-    settings = replace(sampling.settings, iterations=int(sampling.kept_iterations.max()) + iterations)
-    sampling, parts = run(replace(sampling, settings=settings), ensemble.form, ensemble.parts, report)
-    return _weighed(replace(ensemble, parts=parts, sampling=sampling))
+def _with_spreads(ensemble: Ensemble) -> Ensemble:
+    """A process whose residuals no law of the noise describes may get a law for its own errors."""
+    sampling, choices = ensemble.fitted, list(ensemble.choices)
+    for latent, choice in enumerate(choices):
+        if choice.process and not choice.law:
+            x, y, weights = (part[:CHECKED_ROWS] for part in sampling.rows(latent))
+            choices[latent] = choice._replace(
+                spread=fit_spread(choice.process, x, y, sampling.levels, weights)
+            )
+    return _weighed(replace(ensemble, choices=choices)) if any(c.spread for c in choices) else ensemble
 
 
 def _fit_once(sampling: Sampling, form: Form, report: Report) -> Ensemble:
@@ -93,23 +110,29 @@ def _with_laws(ensemble: Ensemble, laws: list[NoiseLaw | None], report: Report) 
         precisions = _precisions(ensemble, laws)
         if gain < CLEAR_GAIN and not np.any((precisions < NEW_OUTLIER * used) & (used > NEW_OUTLIER)):
             break
-    return replace(
-        ensemble, choices=[c._replace(law=law) for c, law in zip(ensemble.choices, laws, strict=True)]
-    )
+    choices = [
+        choice._replace(law=law and law.for_predictions(*_evidence(ensemble, latent)))
+        for latent, (choice, law) in enumerate(zip(ensemble.choices, laws, strict=True))
+    ]
+    return replace(ensemble, choices=choices)
 
 
 def _laws(ensemble: Ensemble, latents: range) -> list[NoiseLaw | None]:
     """None for noise that the fit already has right: normal, of constant variance."""
     sampling, laws = ensemble.fitted, []
-    x, scores, weights = _checked(sampling)
     reweighted = sampling.precisions is not None and np.any(sampling.precisions[:, latents] != 1)
     for latent in latents:
-        held, law = ensemble.held_out[latent], None
+        (held, variables, weights), law = _evidence(ensemble, latent), None
         if reweighted or is_telling(held):
-            variables = np.column_stack([x, scores[:, latent] - held.residuals])
             law = fit_noise_law(held, variables, np.append(sampling.levels, 0), weights)
         laws.append(law if law and (reweighted or law.dof or law.effects) else None)
     return laws
+
+
+def _evidence(ensemble: Ensemble, latent: int) -> tuple[HeldOut, np.ndarray, np.ndarray]:
+    """The checked rows' held-out predictions, the variables on which their noise may depend, and weights."""
+    held, (x, scores, weights) = ensemble.held_out[latent], _checked(ensemble.fitted)
+    return held, np.column_stack([x, scores[:, latent] - held.residuals]), weights
 
 
 def _precisions(ensemble: Ensemble, laws: list[NoiseLaw | None]) -> np.ndarray:

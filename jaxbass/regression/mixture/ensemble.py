@@ -10,17 +10,18 @@ import numpy as np
 from jaxbass import runtime
 from jaxbass.basics.errors import InputError
 from jaxbass.gp.paths import Noises, Paths
-from jaxbass.gp.process import Process
+from jaxbass.gp.process import Process, checked_throughout
 from jaxbass.regression.chain_state import Sampling
 from jaxbass.regression.mixture.held_out import CHECKED_ROWS, HeldOut
 from jaxbass.regression.mixture.residuals import NoiseLaw
+from jaxbass.regression.mixture.spread import spread_at, tail_scales, with_spread
 from jaxbass.spline.basis import Form
 from jaxbass.spline.chain import Draws
 from jaxbass.spline.predict import Splines, predict
 
 DRAWS_AVERAGED = 24  # of the spline, where a rough posterior mean will do
 POINTS_AT_ONCE = 2048
-_POSITIONS, _NOISES, _PATHS, _EXPANSION = range(4)  # a latent output's random streams
+_POSITIONS, _NOISES, _PATHS, _EXPANSION, _TAILS = range(5)  # a latent output's random streams
 
 
 class Choice(NamedTuple):
@@ -29,6 +30,7 @@ class Choice(NamedTuple):
     share: float = 0.0  # of the draws that come from the process
     process: Process | None = None
     law: NoiseLaw | None = None
+    spread: NoiseLaw | None = None  # of the process's draws about their mean
 
 
 @dataclass(eq=False)
@@ -104,8 +106,9 @@ class Ensemble:
             values = np.zeros((len(chosen), len(points), len(latents)))
             noise = self.noise_factors(points) ** 2 * self._rescaling
             for i, latent in enumerate(latents):
-                places = self._places(latent, chosen)
-                values[marks[:, latent], :, i] = self.paths(latent).values(points, places, noise[:, latent])
+                values[marks[:, latent], :, i] = self._process_values(
+                    latent, points, chosen, noise[:, latent]
+                )
             for draw, own in zip(result, values, strict=True):
                 draw[start : start + POINTS_AT_ONCE] += np.dot(own, loadings[latents])
         return result
@@ -144,7 +147,7 @@ class Ensemble:
         """The spline's and the process's held-out predictions. One that was not fitted copies the other."""
         x, y, weights = (part[:CHECKED_ROWS] for part in self.fitted.rows(latent))
         process = self.choices[latent].process
-        theirs = process and HeldOut.of_process(process, weights)
+        theirs = process and self._process_held_out(latent, process)
         if theirs and self.fitted.settings.model == "gp":
             return theirs, theirs
         part, own = divmod(latent, len(self.choices) // len(self.parts))
@@ -170,6 +173,27 @@ class Ensemble:
             found.append(HeldOut(*(np.append(*pair)[owner] for pair in zip(held, others, strict=True))))
         return found
 
+    def at_own_rows(self, most_leverage: float) -> tuple[np.ndarray, ...]:
+        """The process at each training row, split into a part of bounded leverage and an independent rest.
+
+        Returns:
+            As [row, latent], the first part's posterior means and SDs, and the rest's variances over σ²,
+            given the other rows. Then the share [draw, latent] of σ² that `noise` holds, which is not detail.
+        """
+        sampling = self.fitted
+        means, sds, rest = np.zeros((3, *sampling.scores.shape))
+        for i in self.with_process:
+            process = checked_throughout(self._process(i), sampling.rows(i))
+            residuals, own, noise = np.array(self._process_held_out(i, process))[:, sampling.distinct.owner]
+            first = np.minimum(own, most_leverage * (own + noise))
+            unexplained = 1 - first / (own + noise)
+            means[:, i], sds[:, i] = (
+                sampling.scores[:, i] - unexplained * residuals,
+                np.sqrt(first * unexplained),
+            )
+            rest[:, i] = (own - first) / (process.noise * self._rescaling[i])
+        return means, sds, rest, 1 - self._fitted_noise[1]
+
     @cached_property
     def _fitted_noise(self) -> tuple[np.ndarray, np.ndarray]:
         """Each draw's own residual covariance, and the share [draw, latent] of it that is detail."""
@@ -194,6 +218,20 @@ class Ensemble:
         process = self.choices[latent].process
         assert process is not None
         return process
+
+    def _process_held_out(self, latent: int, process: Process) -> HeldOut:
+        x, y, weights = (part[: len(process.residuals)] for part in self.fitted.rows(latent))
+        held, law = HeldOut.of_process(process, weights), self.choices[latent].spread
+        return with_spread(held, process, law, x, y, self.fitted.levels) if law else held
+
+    def _process_values(self, latent: int, x: np.ndarray, chosen: np.ndarray, noise: Any) -> np.ndarray:
+        """[draw, point], for those of the `chosen` draws that come from the process."""
+        paths, places, law = self.paths(latent), self._places(latent, chosen), self.choices[latent].spread
+        if law is None:
+            return paths.values(x, places, noise)
+        mean, deviations = paths.about_mean(x, places, noise)
+        tails = tail_scales(law, len(paths.weights), self._generator(latent, _TAILS))[places, None]
+        return mean + tails * np.sqrt(spread_at(law, x, mean, self.fitted.levels)) * deviations
 
     def _noises(self, latent: int) -> Noises:
         count = self.from_process[:, latent].sum()

@@ -13,6 +13,10 @@ from jaxbass.spline.predict import Splines, predict
 CHECKED_ROWS = 4096  # the most that are held out: enough to tell a score to about 2%
 VALUES_CHECKED = 2**17  # rows × draws of the spline; with many rows, a row's leverage hardly matters
 SMALLEST_SHARE = 0.02  # a smaller one changes no score, and its few draws would only be stray ones
+# The SD of the best share about the one that the models' own variances imply. It was chosen on 36 functions,
+# each with three levels of noise; from 0.15 to 0.3 did about as well.
+SHARE_SD = 0.2
+MOST_LOG_RATIO = 6  # of those variances; a spline with one draw has none
 
 
 class HeldOut(NamedTuple):
@@ -42,6 +46,11 @@ class HeldOut(NamedTuple):
         growth = 1 + np.minimum(variances / noise, 1)
         return cls((y - means.mean(0)) * growth, variances * growth, noise)
 
+    @property
+    def noise_share(self) -> float:
+        """Of a typical residual's variance."""
+        return float(np.median(self.noise / (self.noise + self.variances)))
+
     def mixed(self, other: "HeldOut", share: float) -> "HeldOut":
         """The moments of a mixture that draws `share` of the time from `other`."""
         residuals, variances, noise = (a + share * (b - a) for a, b in zip(self, other, strict=True))
@@ -52,8 +61,10 @@ class HeldOut(NamedTuple):
 def process_share(spline: HeldOut, process: HeldOut, weights: np.ndarray) -> float:
     """The process's share of the mixture that has the least held-out CRPS (stacking).
 
-    The CRPS is a quadratic in the share. Its minimum is noisy where the two predict alike, so the result is
-    the mean over the shares from 0 to 1 that are within its sampling error.
+    The CRPS is a quadratic in the share. Its minimum is noisy where the two differ by less than the noise,
+    or where a few rows decide it. So the result is a posterior mean, given that minimum and its sampling
+    error. The prior favours the model that is surer at a typical row: if both were calibrated, and their
+    errors had a correlation of ½, the best share would be about (1 + log(spline's variance / process's)) / 2.
     """
     ours, theirs = spline.variances + spline.noise, process.variances + process.noise
     between = _mean_size(spline.residuals - process.residuals, ours + theirs)
@@ -62,7 +73,9 @@ def process_share(spline: HeldOut, process: HeldOut, weights: np.ndarray) -> flo
     slope, curvature = np.sqrt(weights) * [slope, 2 * between - sum(within)]
     best, shares = -slope.sum() / max(curvature.sum(), 1e-300), np.linspace(0, 1, 201)
     error = np.linalg.norm(slope + np.clip(best, 0, 1) * curvature) / max(curvature.sum(), 1e-300)
-    misfit = ((shares - best) / max(error, 1e-6)) ** 2 / 2
+    ratios = np.log(spline.variances + 1e-300) - np.log(process.variances + 1e-300)
+    expected = (1 + np.clip(ratios, -MOST_LOG_RATIO, MOST_LOG_RATIO).mean()) / 2
+    misfit = (((shares - best) / max(error, 1e-6)) ** 2 + ((shares - expected) / SHARE_SD) ** 2) / 2
     share = float(np.average(shares, weights=np.exp(misfit.min() - misfit)))
     return share if min(share, 1 - share) >= SMALLEST_SHARE else float(round(share))
 

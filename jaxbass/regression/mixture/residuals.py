@@ -8,14 +8,14 @@ kept only where the residuals clearly call for them.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaln, chdtri
+from scipy.special import betaln, chdtri, ndtri, stdtrit
 
 from jaxbass.regression.mixture.held_out import HeldOut
 
 FEWEST_ROWS = 30
 LEAST_NOISE_SHARE = 0.25  # of a typical residual's variance; below it, residuals describe the fit instead
 LEAST_NOISE = 1e-6  # of the output's variance; below it, residuals are an exact fit's rounding
-DOFS = (None, 10.0, 6.0, 4.0, 3.0, 2.0, 1.5, 1.0)  # None is the normal
+DOFS = (10.0, 6.0, 4.0, 3.0, 2.0, 1.5, 1.0)
 # Normal noise of constant variance passes each of these tests about once in 300 fits.
 LEAST_GAIN_FOR_TAILS, FALSE_EFFECTS = 4.0, 0.003
 ROWS_A_KNOT, FEWEST_KNOTS, MOST_KNOTS = 100, 3, 8
@@ -25,6 +25,7 @@ RISE_SD = 1.5  # the prior's, for the change in log v from one knot to the next
 # weights are squared. Otherwise each outlier would add ν σ² to the scatter, and refits would settle slowly.
 ORDINARY = 2.5
 SETTLED = 0.1  # the search for log v ends at a step of this many standard errors, however many the rows
+UPPER_END = 0.975  # the quantile at which a prediction's tails are made to match the law's
 MEDIAN_SQUARE = 0.455  # of a standard normal
 
 
@@ -57,15 +58,27 @@ class NoiseLaw(NamedTuple):
         squares = squares / np.clip(np.median(squares) / MEDIAN_SQUARE, 1e-300, 1)
         return np.minimum(1, (self.dof + ORDINARY**2) / (self.dof + squares)) ** 2 / relative
 
+    def for_predictions(self, held: HeldOut, variables: np.ndarray, weights: np.ndarray) -> "NoiseLaw":
+        """The law gives u heavy tails too, but the function's draws have none. So the noise takes them on.
+
+        Without that, intervals would be too narrow wherever u is a large part of the residuals.
+        """
+        if self.dof is None:
+            return self
+        missing = 1 - (ndtri(UPPER_END) / stdtrit(self.dof, UPPER_END)) ** 2
+        typical = np.median(held.variances * weights / self.relative(variables))
+        return self._replace(variance=self.variance + float(missing * typical))
+
 
 def is_telling(held: HeldOut) -> bool:
     """Whether these residuals can show what the noise is like."""
-    shares = held.noise / (held.noise + held.variances)
-    noisy = np.median(shares) >= LEAST_NOISE_SHARE and np.mean(held.residuals**2) >= LEAST_NOISE
-    return len(shares) >= FEWEST_ROWS and bool(noisy)
+    noisy = held.noise_share >= LEAST_NOISE_SHARE and np.mean(held.residuals**2) >= LEAST_NOISE
+    return len(held.residuals) >= FEWEST_ROWS and bool(noisy)
 
 
-def fit_noise_law(held: HeldOut, variables: np.ndarray, levels: np.ndarray, weights: np.ndarray) -> NoiseLaw:
+def fit_noise_law(
+    held: HeldOut, variables: np.ndarray, levels: np.ndarray, weights: np.ndarray, least_dof: float = 1
+) -> NoiseLaw:
     """Add the clearest effect until none is clear. `levels` [variable] is 0 for a numeric one."""
     quantiles = np.linspace(0, 1, np.clip(len(weights) // ROWS_A_KNOT, FEWEST_KNOTS, MOST_KNOTS))
     every = np.quantile(variables, quantiles, axis=0).T
@@ -82,7 +95,7 @@ def fit_noise_law(held: HeldOut, variables: np.ndarray, levels: np.ndarray, weig
     while True:
         design = np.hstack([np.ones((len(weights), 1)), *(ramps[i] for i in chosen)])
         normal = best = _Fit.of(held, weights, design, None)
-        for dof in DOFS[1:]:
+        for dof in (dof for dof in DOFS if dof >= least_dof):
             heavier = _Fit.of(held, weights, design, dof)
             if heavier.log_posterior <= best.log_posterior:
                 break
@@ -146,7 +159,7 @@ class _Fit(NamedTuple):
 
     def score_statistic(self, design: np.ndarray, added: np.ndarray) -> float:
         """About twice the gain from adding these columns; at most χ² if they have no effect."""
-        # The search stops short of the mode. What `design` itself could still gain is not these columns' doing.
+        # The search stops short of the mode. What `design` could still gain is not these columns' doing.
         left = self.score @ design - _prior_precision(design.shape[1]) @ self.coefficients
         slope = np.append(left, self.score @ added)
         with_them = slope @ self.covariance(np.hstack([design, added])) @ slope
