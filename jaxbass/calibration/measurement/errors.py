@@ -27,7 +27,7 @@ def stated_steps(error: Any, features: list[str]) -> np.ndarray:
     if error is None or is_inferred(error):
         return np.zeros((0, len(features)))
     if isinstance(error, pd.DataFrame) or (not hasattr(error, "items") and np.iterable(error)):
-        if isinstance(error, str):
+        if isinstance(error, str) or np.asarray(error, object).ndim != 2:
             raise InputError(f"error must be an SD, SDs by feature, a covariance or 'infer', not {error!r}.")
         return _root(*_covariance(error, features), len(features))
     names, sds = Names(features), np.zeros(len(features))
