@@ -37,7 +37,8 @@ def infer_parts(query: Query, observe: Callable[[Query], Observed], report: Repo
         images = None if query.images is None else renumbered(query.images[rows])
         like = observe(query._replace(sample=query.sample[rows], images=images))
         own = summariser.directions(lone(like.placed)).values
-        moves = (summaries[:IMPUTATIONS, part] - own) / summariser.scale
+        drawn = np.vstack([summaries[:IMPUTATIONS, part], summaries[:, part].mean(0)])
+        moves = (drawn - own) / summariser.scale
         # The gap between the parts adds to the remainder of the spread, but not to the other two.
         imputed += [
             like._replace(values=like.values + move, remainders=like.remainders * [1, 0, 1]) for move in moves
@@ -50,12 +51,15 @@ def infer_parts(query: Query, observe: Callable[[Query], Observed], report: Repo
         for observed, misfit, likelihood in zip(imputed, misfits, likelihoods, strict=True)
     ]
 
-    def pooled(part: slice) -> Inference:
+    def pooled(start: int) -> Inference:
+        part = slice(start, start + IMPUTATIONS)
         converged = np.mean([each.diagnostics["converged"] for each in found[part]]) >= CONVERGED
         checks = {"converged": bool(converged), "resemblance_p": float(np.mean(chances[part]))}
-        return Inference(np.vstack([thinned(each.draws, DRAWS_EACH) for each in found[part]]), checks, [])
+        draws = np.vstack([thinned(each.draws, DRAWS_EACH) for each in found[part]])
+        # A few wide draws of the summaries always lie past the study's range, so warnings go by their mean.
+        return Inference(draws, checks, [], whole_sample=found[part.stop].draws)
 
-    return BlendInference((pooled(slice(IMPUTATIONS)), pooled(slice(IMPUTATIONS, None))), share)
+    return BlendInference((pooled(0), pooled(IMPUTATIONS + 1)), share)
 
 
 def _refuse_too_little(query: Query) -> None:
