@@ -92,6 +92,14 @@ def likelihood_ratios(name: str, table: pd.DataFrame, read: Read) -> Figures:
         yield name, report.plot_tippett(curves.assign(question=curves["study"] + claims)), "Likelihood ratios"
 
 
+def blends(name: str, table: pd.DataFrame, read: Read) -> Figures:
+    table = table.rename(columns={"sample": "method"})
+    figure, grid = banded(table, "study", 2)
+    charts.shares(grid[0], table, "study", "warned", "share with any warning")
+    charts.shares(grid[1], table, "study", "said_to_be_a_blend", "share said to be a blend")
+    yield name, figure, "Noticing a blend"
+
+
 DRAWERS: dict[str, Callable[[str, pd.DataFrame, Read], Figures]] = {
     "leave_one_run_out": leave_one_run_out,
     "discrepancy": discrepancy,
@@ -103,6 +111,7 @@ DRAWERS: dict[str, Callable[[str, pd.DataFrame, Read], Figures]] = {
     "all_methods": all_methods,
     "public_studies": all_methods,
     "likelihood_ratios": likelihood_ratios,
+    "blends": blends,
 }
 
 

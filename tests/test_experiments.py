@@ -62,7 +62,7 @@ def test_quick_runs_write_every_table_and_figure_then_resume_and_take_a_study_by
     ]
 
     figures.main([str(out)], standalone_mode=False)
-    assert len(list(out.glob("*.png"))) == len(list(out.glob("*.pdf"))) == 11
+    assert len(list(out.glob("*.png"))) == len(list(out.glob("*.pdf"))) == 12
 
     before, saved = (out / "all_methods.csv").read_bytes(), folds()
     run("all_methods.py", "--quick", "--out", out)

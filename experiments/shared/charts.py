@@ -33,6 +33,12 @@ def dots(axes: Axes, table: pd.DataFrame, by: str, score: str, level: float = 0.
     axes.set_xlabel(AXIS_LABELS[score])
 
 
+def shares(axes: Axes, table: pd.DataFrame, by: str, share: str, label: str) -> None:
+    """The same for a share of the samples, which has no baseline."""
+    _bands(axes, table[by], _over_seeds(table, ["method", by], share), report.looks(table["method"]))
+    axes.set(xlim=(0, 1), xlabel=label)
+
+
 def gaps(axes: Axes, table: pd.DataFrame, by: str, looks: dict[str, dict[str, Any]]) -> None:
     """Paired differences with their 95% intervals. A mark is that of the method that is subtracted."""
     table = table[table["second"].isin(looks)]
