@@ -138,14 +138,24 @@ def inert_conditions(rows: pd.DataFrame) -> pd.DataFrame:
 @click.option("--first-seed", default=0, help="The defaults were chosen on seeds from 1000 on.")
 @click.option("--record-every", default=8, help="Every so many studies also get their track record.")
 @click.option("--rivals", default="ridge,gp", help="Direct baselines; adding extra_trees doubles the time.")
+@click.option("--fix", multiple=True, metavar="FIELD=VALUE", help="The same in all studies, as runs=30.")
 @click.option("--workers", default=1, help="Processes that share the work.")
 @click.option("--out", type=click.Path(), help="A CSV file for the rows.")
 def main(
-    studies: int, first_seed: int, record_every: int, rivals: str, workers: int, out: str | None
+    studies: int,
+    first_seed: int,
+    record_every: int,
+    rivals: str,
+    fix: list[str],
+    workers: int,
+    out: str | None,
 ) -> None:
     seeds = range(first_seed, first_seed + studies)
+    fixed = {name: int(text) if text.isdigit() else text for name, text in (each.split("=") for each in fix)}
     jobs = {
-        seed: partial(scored, RandomStudy.drawn(seed), rivals.split(","), record=seed % record_every == 0)
+        seed: partial(
+            scored, RandomStudy.drawn(seed, **fixed), rivals.split(","), record=seed % record_every == 0
+        )
         for seed in seeds
     }
     found: list[Row] = []
