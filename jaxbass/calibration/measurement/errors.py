@@ -56,9 +56,11 @@ def _covariance(error: Any, features: list[str]) -> tuple[np.ndarray, list[int]]
         matrix = np.asarray(error, float)
     except (TypeError, ValueError):
         raise InputError("The error's covariance must be a square matrix of numbers.") from None
-    if matrix.shape != (len(places),) * 2 or not np.isfinite(matrix).all():
+    if not np.isfinite(matrix).all():
+        raise InputError("The error's covariance has a cell that is blank or is no finite number.")
+    if matrix.shape != (len(places),) * 2:
         raise InputError(
-            f"The error's covariance must be {len(places)} × {len(places)} finite numbers, with a row and a "
+            f"The error's covariance must be {len(places)} × {len(places)}, with a row and a "
             f"column for each feature. Its shape is {matrix.shape}."
         )
     return matrix, places
