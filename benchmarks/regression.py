@@ -16,7 +16,7 @@ from benchmarks.setting import Setting
 from benchmarks.table import Row
 from benchmarks.timing import fastest, first_and_warm, first_call, run_python
 
-FITS = ((500, 20, 8), (5000, 10, 4), (50_000, 8, 4))  # n, the target speed-up, seeds
+FITS = ((500, 20, 8), (5000, 10, 4), (50_000, 10, 4))  # n, the target speed-up, seeds
 PROCESS_ROUNDS = 5
 MAKE_DATA = (
     "import numpy as np; from benchmarks.functions import friedman; rng = np.random.default_rng(0); "

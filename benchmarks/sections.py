@@ -63,6 +63,7 @@ ON_GPU = {
     "loop-step": 30,
     "fit": 50,
 }
+SECONDS_TO_EXIT = 2  # for a section that has finished, before it is stopped
 PACKAGES = ("jaxbass", "jax", "numpy", "scipy", "pandas", "pybass-emu", "impala-calib")
 
 
@@ -97,6 +98,7 @@ def rows_of(section: Callable[[], Iterable[Row]], name: str, seconds: float | No
     try:
         while receiver.poll(seconds and max(0, start + seconds - time.monotonic())):
             if (row := receiver.recv()) is None:
+                process.join(SECONDS_TO_EXIT)
                 return
             yield row
         yield Row(name, note=f"stopped after {seconds:g} s", failed=True)

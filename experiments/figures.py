@@ -88,8 +88,9 @@ def all_methods(name: str, table: pd.DataFrame, read: Read) -> Figures:
 
 def likelihood_ratios(name: str, table: pd.DataFrame, read: Read) -> Figures:
     if (curves := read(f"{name}_tippett")) is not None:
-        claims = curves["question"].map({"recipe": ": a run had this recipe", "pair": ": two runs had one"})
-        yield name, report.plot_tippett(curves.assign(question=curves["study"] + claims)), "Likelihood ratios"
+        claims = curves["question"].map({"recipe": "this recipe", "pair": "one recipe for both"})
+        titles = claims + " (" + curves["study"] + ")"
+        yield name, report.plot_tippett(curves.assign(question=titles)), "Likelihood ratios"
 
 
 def blends(name: str, table: pd.DataFrame, read: Read) -> Figures:

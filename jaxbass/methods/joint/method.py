@@ -34,6 +34,11 @@ UNSETTLED = (
 )
 
 
+@jax.jit
+def _mean_over_draws(forward: Forward, x: jax.Array) -> jax.Array:
+    return jax.vmap(lambda draw: draw.predict(x)[0])(forward).mean(0)
+
+
 @saved_as("joint")
 @dataclass(eq=False)
 class JointModel:
@@ -46,8 +51,7 @@ class JointModel:
         if self.parts and isinstance(self.forward, SavedSpline):
             return mean_of_draws(self.parts, x)
         with runtime.using():
-            points = jax.numpy.asarray(x)
-            return np.asarray(jax.vmap(lambda draw: draw.predict(points)[0])(self.forward)).mean(0)
+            return np.asarray(_mean_over_draws(self.forward, x))
 
     @property
     def scores(self) -> Any:
