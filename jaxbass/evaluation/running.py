@@ -42,7 +42,8 @@ def run_tasks(plan: Plan, tasks: Sequence[Task], device: str | None) -> Finished
                 yield task, result
             continue
         folds, run = list(alike), partial(_run_emulators, plan, size, device)
-        if wide or len(folds) < FOLDS_A_THREAD * threads:
+        users_code = callable(plan.options[method].get("forward"))  # which may not be safe on threads
+        if wide or users_code or len(folds) < FOLDS_A_THREAD * threads:
             yield from _in_timed_batches(run, folds, size)
         else:  # one fold's Python then runs while another's compiled code does
             results = runtime.streamed(run, [[task] for task in folds], threads)

@@ -1,5 +1,6 @@
 """The two emulator methods, end to end. All tests share their array shapes, and so their compilations."""
 
+import threading
 from types import SimpleNamespace
 
 import jax
@@ -65,6 +66,14 @@ def test_batches_grow_or_shrink_so_that_folds_are_saved_once_a_minute(seconds_a_
     assert list(finished) == list(enumerate(range(500)))
     assert max(sizes[1:]) * seconds_a_fold < 60
     assert max(sizes[1:]) == 300 or max(sizes[1:]) * seconds_a_fold > 20
+
+
+def test_a_users_forward_model_is_fitted_on_the_calling_thread(study):
+    def forward(runs):
+        raise RuntimeError(threading.current_thread().name)
+
+    with pytest.raises(RuntimeError, match=f"^{threading.current_thread().name}$"):
+        evaluate(study, forward=forward)
 
 
 def test_other_folds_and_seeds_compile_nothing_new(study, result, caplog):
