@@ -27,6 +27,10 @@ class Ragged(NamedTuple):
     def holding(self, values: np.ndarray) -> "Ragged":
         return Ragged(values, self.counts)
 
+    def split(self) -> list[np.ndarray]:
+        """The inverse of `of`. The runs are views of `values`."""
+        return np.split(self.values, self.starts[1:])
+
     def each_row(self, of_runs: np.ndarray) -> np.ndarray:
         return np.repeat(of_runs, self.counts, axis=0)
 

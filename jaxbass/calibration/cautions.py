@@ -96,16 +96,14 @@ def combination_warnings(inputs: InputSpace, x: np.ndarray, space: Space, draws:
     ordinary samples often have a small chance too, so the answer must also be lonelier than any run.
     """
     scale = np.where(inputs.level_counts > 0, LEVELS_APART, 1)
-    points, runs = (
-        inputs.masked(each) * scale for each in (with_known(space, thinned(draws, JUDGED_DRAWS).T, np).T, x)
-    )
+    judged = with_known(space, thinned(draws, JUDGED_DRAWS).T, np).T
+    points, runs = inputs.masked(judged) * scale, inputs.masked(x) * scale
     offsets, pairs = np.abs(points[:, None] - runs), np.triu_indices(len(scale), 1)
     apart = np.maximum(*(offsets[..., each] for each in pairs))  # [draw, run, pair]; NaN where one is blank
     applies, reach = ~np.isnan(apart), np.nan_to_num(apart, nan=np.inf).min(1)
-    count, (first, second) = (
-        applies.sum(1),
-        (np.sum(applies & (offsets[..., each] < reach[:, None]), 1) for each in pairs),
-    )
+    count = applies.sum(1)
+    # How many runs lie within reach in each of the two conditions alone.
+    first, second = (np.sum(applies & (offsets[..., each] < reach[:, None]), 1) for each in pairs)
     ways = gammaln(1 + np.array([count - first, count - second, count, count - first - second]))
     chances = np.median(np.exp(ways[0] + ways[1] - ways[2] - ways[3]), 0)
     return [

@@ -1,5 +1,6 @@
 """One Metropolis chain for each particle. The chains of a tile share one draw of the surfaces."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -7,9 +8,10 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.custom_batching import custom_vmap
 
 from jaxbass.basics import mixing
-from jaxbass.inverse.space import Space, at_ranks, pointwise, with_known
+from jaxbass.inverse.space import Space, at_ranks, with_known
 from jaxbass.runtime import as_key
 from jaxbass.spline.basis import Terms, basis, form_of
 
@@ -124,13 +126,34 @@ def _metropolis(
             None,
         )
 
-    log_likelihood = pointwise(lambda tile, point: _log_likelihood(tile, *point))
+    log_likelihood = _pointwise(lambda tile, point: _log_likelihood(tile, *point))
     log_ratio = proposal.compute_asymmetric_acceptance_ratio(random_walk.build_rmh_transition_energy(None))
     kernel = random_walk.rmh_proposal(
         lambda ranks: log_likelihood(tile, (ranks, observed)), lambda *_: proposed, log_ratio, decide
     )
     state, _, chance = kernel(as_key(tile.key), state)
     return State(*state), chance
+
+
+def _pointwise(function: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Array]:
+    """`function(shared, points)`, whose points run along the last axis, as a function of one point.
+
+    blackjax maps its kernels over single points. Under that `vmap` this calls `function` once on them all,
+    which keeps the points on the axis that the processor's vector lanes run along.
+    """
+
+    @custom_vmap
+    def one(shared: Any, point: Any) -> Array:
+        return function(shared, jax.tree.map(lambda leaf: leaf[..., None], point))[0]
+
+    @one.def_vmap
+    def many(size: int, batched: Any, shared: Any, points: Any) -> tuple[Array, bool]:
+        if any(jax.tree.leaves(batched[0])) or not all(jax.tree.leaves(batched[1])):
+            axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(batched))
+            return jax.vmap(one.fun, axes)(shared, points), True
+        return function(shared, jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), points)), True
+
+    return one
 
 
 def _fitted(tile: Tile, ranks: Array) -> Array:

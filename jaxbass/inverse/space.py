@@ -1,13 +1,10 @@
 """The conditions that a sampler explores, and their prior, on arrays of shape [condition, point]."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_batching import custom_vmap
 from jax.scipy.special import ndtr, ndtri
 
 WIDEST_SCORE = 6.0
@@ -93,24 +90,3 @@ def _look_up(table: Array, discrete: Array, scores: Array) -> Array:
     below, above = (jnp.take_along_axis(table, cell + k, axis=1, mode="clip") for k in (0, 1))
     part = place - cell
     return below + jnp.where(discrete[:, None], jnp.round(part), part) * (above - below)
-
-
-def pointwise(function: Callable[[Any, Any], Array]) -> Callable[[Any, Any], Array]:
-    """`function(shared, points)`, whose points run along the last axis, as a function of one point.
-
-    blackjax maps its kernels over single points. Under that `vmap` this calls `function` once on them all,
-    which keeps the points on the axis that the processor's vector lanes run along.
-    """
-
-    @custom_vmap
-    def one(shared: Any, point: Any) -> Array:
-        return function(shared, jax.tree.map(lambda leaf: leaf[..., None], point))[0]
-
-    @one.def_vmap
-    def many(size: int, batched: Any, shared: Any, points: Any) -> tuple[Array, bool]:
-        if any(jax.tree.leaves(batched[0])) or not all(jax.tree.leaves(batched[1])):
-            axes = jax.tree.map(lambda flag: 0 if flag else None, tuple(batched))
-            return jax.vmap(one.fun, axes)(shared, points), True
-        return function(shared, jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1), points)), True
-
-    return one

@@ -73,10 +73,9 @@ class KeptRuns:
     def model(self, method: str, x: np.ndarray, levels: np.ndarray) -> Model:
         """A model of these particles, trained as the emulator's own was. `x` has all the emulator's runs."""
         if "model" not in self.worked_out:
-            ends = self.particles.starts[1:]
-            images = None if self.images is None else [*map(renumbered, np.split(self.images, ends))]
-            particles = np.split(self.particles.values, ends)
-            training = Training(particles, x[self.places], levels, self.size, self.seed, images)
+            runs = self.particles
+            images = None if self.images is None else [*map(renumbered, runs.holding(self.images).split())]
+            training = Training(runs.split(), x[self.places], levels, self.size, self.seed, images)
             (self.worked_out["model"],) = METHODS[method].train([training], silent, **self.options)
         return self.worked_out["model"]
 

@@ -87,8 +87,7 @@ class Truth(NamedTuple):
             # One row does not show its own error. That is at most what the conditions leave unexplained.
             errors = cls._of_conditions(kept, inputs, x, list(range(x.shape[1])), x[place]).errors
             return cls(expected, np.sqrt(2) * errors)
-        particles = np.split(kept.particles.values, kept.particles.starts[1:])[at]
-        return cls(expected, _sampling_errors(kept, particles, None))
+        return cls(expected, _sampling_errors(kept, kept.particles.split()[at], None))
 
     @classmethod
     def _of_conditions(

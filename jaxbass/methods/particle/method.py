@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.progress import Report, silent
 from jaxbass.inverse.smc import Likelihood
@@ -32,8 +30,8 @@ class Particle:
 
     def complete(self, model: ParticleModel) -> None:
         if model.whole_sample is None:
-            particles = np.split(model.kept.values, model.kept.starts[1:])
-            images = None if model.images is None else np.split(model.images, model.kept.starts[1:])
+            particles = model.kept.split()
+            images = None if model.images is None else model.kept.holding(model.images).split()
             training = Training(particles, model.x, model.levels, size=None, seed=0, images=images)
             (model.whole_sample,) = Joint().train([training], silent, forward="linear")
 

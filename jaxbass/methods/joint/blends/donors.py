@@ -64,6 +64,6 @@ def _of_eigenvalues(function: Callable[[np.ndarray], np.ndarray], matrices: np.n
 def _stretched(runs: Ragged, spreads: np.ndarray) -> Ragged:
     """Each run's leading axes, multiplied by the root of the covariance that has this logarithm."""
     values, roots = runs.values.copy(), _of_eigenvalues(np.exp, spreads / 2).astype(runs.values.dtype)
-    for run, root in zip(np.split(values, runs.starts[1:]), roots, strict=True):
+    for run, root in zip(runs.holding(values).split(), roots, strict=True):
         run[:, : len(root)] = run[:, : len(root)] @ root
     return runs.holding(values)

@@ -92,15 +92,14 @@ class Reserve(NamedTuple):
         )
         rows, runs = (starts + rows.astype(int))[used], int(used.sum())
         resamples = Ragged(self.particles.values.take(rows.ravel(), axis=0), np.full(runs * repeats, drawn))
-        return Summarised(
-            *(part.reshape(runs, repeats, -1) for part in directions(resamples))
-        ), self.summaries[used]
+        found = Summarised(*(part.reshape(runs, repeats, -1) for part in directions(resamples)))
+        return found, self.summaries[used]
 
     def _matched(self, uniform: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows [run, resample, particle] near these sizes within each run, and which runs have such sizes."""
         assert self.sizes is not None
         wanted, counts = thinned(np.sort(sizes), uniform.shape[2]), self.particles.counts[:, None, None]
-        runs = np.split(self.sizes, self.particles.starts[1:])
+        runs = self.particles.holding(self.sizes).split()
         below, up_to = (
             np.array([np.searchsorted(run, wanted, side) for run in runs]) for side in ("left", "right")
         )
