@@ -1,5 +1,7 @@
 """The command line. JAX, pandas and matplotlib load inside a command, so that --help answers at once."""
 
+import atexit
+import gc
 import warnings
 from functools import cache
 from typing import Any
@@ -12,6 +14,8 @@ from jaxbass.cli.calibrate import calibrate, compare, weigh
 from jaxbass.cli.evaluate import demo, evaluate
 from jaxbass.cli.study import inspect, simulate, train
 
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 @cache
 def _note_once(message: str) -> None:
@@ -20,6 +24,12 @@ def _note_once(message: str) -> None:
 
 
 class _Commands(click.Group):
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """Run as a process's only job. Searching the libraries' objects for garbage would take a second."""
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)  # Python's last searches, as it exits, skip what is frozen
+        return super().__call__(*args, **options)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["command"] = ["jaxbass", *args]  # reports record it
         return super().parse_args(ctx, args)
