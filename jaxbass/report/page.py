@@ -13,7 +13,7 @@ from jaxbass.basics.answer import Answer
 from jaxbass.basics.names import listing
 from jaxbass.calibration.background import Background
 from jaxbass.report.provenance import Provenance
-from jaxbass.report.style import render
+from jaxbass.report.style import fix_layout, render
 
 PIXELS_PER_INCH = 110
 
@@ -26,6 +26,7 @@ class Picture:
 
     @classmethod
     def of(cls, figure: Figure, caption: str) -> "Picture":
+        fix_layout(figure)
         return cls(caption, render(figure), round(PIXELS_PER_INCH * figure.get_figwidth()))
 
 

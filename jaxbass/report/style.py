@@ -19,6 +19,7 @@ from typing import Any
 
 from matplotlib import font_manager, rcsetup, style
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from jaxbass.basics.files import replacing
@@ -36,6 +37,7 @@ _WIDE_FONTS = {"Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgu
 
 # The formats of every figure, with their metadata. Without a date, the same figure gives the same bytes.
 FORMATS: dict[str, Any] = {"png": None, "pdf": {"CreationDate": None}}
+DOTS_PER_INCH = 200
 
 _SETTINGS = {
     "axes.prop_cycle": rcsetup.cycler(color=COLORS),
@@ -52,7 +54,7 @@ _SETTINGS = {
     "legend.frameon": False,
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
-    "savefig.dpi": 200,
+    "savefig.dpi": DOTS_PER_INCH,
     "pdf.fonttype": 42,  # journals ask for TrueType, and it keeps text searchable
 }
 
@@ -179,6 +181,17 @@ def render(figure: Figure) -> dict[str, bytes]:
         figure.savefig(content, format=suffix, metadata=metadata)
         files[suffix] = content.getvalue()
     return files
+
+
+@styled()
+def fix_layout(figure: Figure) -> None:
+    """Lay a finished figure out for good. Otherwise each `savefig` lays it out anew, and draws it twice."""
+    if engine := figure.get_layout_engine():
+        # At the PNG's resolution, so that its text is measured only once.
+        figure.set_dpi(DOTS_PER_INCH)
+        FigureCanvasAgg(figure)
+        engine.execute(figure)
+        figure.set_layout_engine(None)
 
 
 def save_figure(figure: Figure, stem: str | os.PathLike[str]) -> None:

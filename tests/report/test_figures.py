@@ -8,7 +8,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from jaxbass import InputError, report
-from jaxbass.report.style import render
+from jaxbass.report.style import fix_layout, render
 
 
 def through_csv(table):
@@ -101,6 +101,17 @@ def test_a_figure_neither_changes_nor_follows_the_global_settings(evaluation_of)
     with mpl.rc_context({"font.size": 30, "savefig.dpi": 10, "axes.facecolor": "black"}):
         assert render(report.plot_errors(metrics)) == plain
         assert mpl.rcParams["font.size"] == 30
+
+
+def test_a_fixed_layout_gives_the_same_picture_and_is_drawn_once_a_format(evaluation_of):
+    free, fixed = (report.plot_predictions(evaluation_of().predictions, "Title") for _ in range(2))
+    with mpl.rc_context({"figure.autolayout": True}):
+        fix_layout(fixed)
+    draws = []
+    fixed.canvas.mpl_connect("draw_event", draws.append)
+    files = render(fixed)
+    assert len(draws) == len(files)
+    assert files["png"] == render(free)["png"]
 
 
 def test_a_method_looks_the_same_in_any_company():
