@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import Any
 
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -87,6 +86,10 @@ def _delimiter(head: list[str]) -> str:
         or [mark for mark in ",;\t|" if any(mark in line for line in lines)]
         or [" " if last[1:] and any(map(is_number, last)) else ","]
     )
+    if len(delimiters) == 1:
+        return delimiters[0]
+    import clevercsv  # slow to import
+
     dialect = clevercsv.Detector().detect("\n".join(lines), delimiters, method="consistency")
     return (dialect and dialect.delimiter) or delimiters[0]
 

@@ -1,7 +1,7 @@
 """An evaluation in plain words."""
 
 import pandas as pd
-import scipy
+from scipy.special import bdtr
 
 from jaxbass.basics.answer import Answer, percent
 from jaxbass.basics.names import listing
@@ -102,7 +102,7 @@ def _told(metrics: pd.DataFrame) -> list[str]:
 
 def _narrow_intervals(method: str, metrics: pd.DataFrame, level: float, scored: pd.Series) -> list[str]:
     runs = metrics["condition"].map(scored)
-    chance = scipy.stats.binom.cdf((metrics["coverage"] * runs).round(), runs, level)
+    chance = bdtr((metrics["coverage"] * runs).round(), runs, level)  # the binomial CDF
     narrow = [
         f"{r.condition} ({r.coverage:.0%})" for r in metrics[chance < CHANCE_OF_FALSE_ALARM].itertuples()
     ]

@@ -24,12 +24,23 @@ def files():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
-def test_help_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "jaxbass", "evaluate", "--help"]
+def said_and_loaded(*words):
+    command = [sys.executable, "-X", "importtime", "-m", "jaxbass", *words]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "--conditions" in done.stdout
+    return done.stdout, {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_help_loads_no_heavy_library():
+    said, loaded = said_and_loaded("evaluate", "--help")
+    assert "--conditions" in said
     assert loaded & {"click", "jax", "numpy", "pandas", "matplotlib"} == {"click"}
+
+
+def test_a_plain_csv_is_read_without_the_libraries_for_odd_ones(tmp_path):
+    jaxbass.simulate(runs=24, particles=20).to_csv(tmp_path / "study.csv", index=False)
+    said, loaded = said_and_loaded("inspect", tmp_path / "study.csv", "--conditions", "feed,x1")
+    assert "24 runs" in said
+    assert loaded & {"pandas", "clevercsv", "bs4", "jax", "matplotlib"} == {"pandas"}
 
 
 def test_every_option_is_documented():
