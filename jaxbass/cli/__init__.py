@@ -14,7 +14,7 @@ from jaxbass.cli.calibrate import calibrate, compare, weigh
 from jaxbass.cli.evaluate import demo, evaluate
 from jaxbass.cli.study import inspect, simulate, train
 
-OBJECTS_BETWEEN_COLLECTIONS = 100_000
+OBJECTS_BETWEEN_COLLECTIONS = 1_000_000  # imports alone make half as many, and the work leaves few in cycles
 
 
 @cache
