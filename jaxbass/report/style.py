@@ -52,6 +52,7 @@ _SETTINGS = {
     "font.size": 9,
     "grid.color": "#EBEBEB",
     "legend.frameon": False,
+    "text.hinting": "no_hinting",  # text is then as wide in the PNG as in the PDF, so one layout suits both
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
     "savefig.dpi": DOTS_PER_INCH,

@@ -114,6 +114,15 @@ def test_a_fixed_layout_gives_the_same_picture_and_is_drawn_once_a_format(evalua
     assert files["png"] == render(free)["png"]
 
 
+def test_a_fixed_layout_leaves_a_long_name_the_room_that_it_needs_in_the_pdf():
+    weights = pd.DataFrame({"recipe": ["a" * 40], "log10_ratio": 1.0, "probability": 1.0})
+    free, fixed = (report.plot_ratios(weights) for _ in range(2))
+    free.savefig(io.BytesIO(), format="pdf")
+    fix_layout(fixed)
+    points = 72 * free.get_figwidth() * (fixed.axes[0].get_position().x0 - free.axes[0].get_position().x0)
+    assert abs(points) < 1
+
+
 def test_a_method_looks_the_same_in_any_company():
     together = report.looks(["mine", "particle", "ridge", "joint"])
     assert together["ridge"] == report.looks(["ridge"])["ridge"]
