@@ -26,7 +26,10 @@ from jaxbass.spline.prior import make_prior
 from jaxbass.spline.sampler import Schedule, join, new_chain, sample
 from jaxbass.storage.records import saved_as
 
-COMPONENTS, ITERATIONS, SURFACE_DRAWS = 10, 10_000, 32
+COMPONENTS, SURFACE_DRAWS = 10, 32
+# Where a component varies mostly within runs, a longer chain predicts new runs no better. Where it varies
+# mostly between them, as with one spectrum a run, the surface's own error limits the answer, and it does.
+FEW_ITERATIONS, MANY_ITERATIONS = 2000, 10_000
 KEPT_A_RUN = 256
 PARAMETERS_A_TERM = 2  # its coefficient and its knot
 LEAST_FREE_SHARE = 0.4  # where terms are as many as runs, errors still stop at about the components' own SD
@@ -91,7 +94,7 @@ def fit_surfaces(
     trainings: Sequence[Training],
     report: Report,
     components: int = COMPONENTS,
-    iterations: int = ITERATIONS,
+    iterations: int | None = None,
     chains: int = 1,
 ) -> list[ParticleModel]:
     reduced = runtime.in_threads(partial(_reduce, most=components), trainings)
@@ -106,12 +109,24 @@ def fit_surfaces(
         for chain in range(chains)
     ]
     form = Form(categorical=any(training.levels.any() for training in trainings))
-    schedule = Schedule.of(iterations, -(-SURFACE_DRAWS // chains))
-    runs = iter(sample(starts, form, schedule, report(len(starts) * iterations)))
+    lengths = [iterations or _iterations_for(start.data) for start in starts]
+    advance = report(sum(lengths))
+    draws: dict[int, Draws] = {}
+    for length in set(lengths):
+        alike = [i for i, each in enumerate(lengths) if each == length]
+        schedule = Schedule.of(length, -(-SURFACE_DRAWS // chains))
+        outcomes = sample([starts[i] for i in alike], form, schedule, advance)
+        draws |= {i: outcome.draws for i, outcome in zip(alike, outcomes, strict=True)}
+    in_order = (draws[i] for i in range(len(starts)))
     for model, tables in reduced:
-        model.parts = [join([next(runs).draws for _ in range(chains)]) for _ in tables]
+        model.parts = [join([next(in_order) for _ in range(chains)]) for _ in tables]
         model.noise = _noise_of_new_runs(model, tables)
     return [model for model, _ in reduced]
+
+
+def _iterations_for(component: Data) -> int:
+    within_runs = component.scatter.item() / component.count.sum()  # of a variance of 1
+    return FEW_ITERATIONS if within_runs > 0.5 else MANY_ITERATIONS
 
 
 def _noise_of_new_runs(model: ParticleModel, tables: Sequence[Data]) -> np.ndarray:
