@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jax.custom_batching import custom_vmap
@@ -15,8 +16,6 @@ from jaxbass.inverse.space import Space, at_ranks, with_known
 from jaxbass.runtime import as_key
 from jaxbass.spline.basis import Terms, basis, form_of
 
-START_POOL = 256
-FRESH_SHARE = 0.2  # of proposals, drawn from the prior so that chains cross between modes
 TARGET_ACCEPTANCE = 0.25
 MODE_STARTS, MODE_STEPS = 4, 80
 
@@ -42,13 +41,13 @@ class Tile(NamedTuple):
 class ParticleDraws(NamedTuple):
     draws: Any  # [particle, draw, unknown]
     rhat: Any  # [particle, unknown]
-    ess: Any
-    modes: Any  # [particle, unknown], or None
+    ess: Any = None
+    modes: Any = None  # [particle, unknown]
 
 
 class Keep(NamedTuple):
     draws: int
-    modes: bool
+    detailed: bool  # whether to find each chain's ESS and mode
 
 
 class State(NamedTuple):
@@ -66,49 +65,80 @@ class Walk(NamedTuple):
     uniform: Array  # the next step's: carried, because XLA would otherwise redraw them for each use
 
 
-def run_tile(wanted: Keep, tile: Tile, warmup: Array, thin: Array) -> ParticleDraws:
-    """`warmup` adapting steps, then a draw every `thin` steps."""
-    unknowns, particles = len(tile.space.discrete), tile.observed.shape[1]
-    start_key, key = jax.random.split(as_key(tile.key))
+class Tuning(NamedTuple):
+    """What sets the reach of each chain's random walk."""
 
-    def walk_at(state: State, number: Array) -> Walk:
-        return Walk(
-            state, number, jax.random.uniform(jax.random.fold_in(key, number), (2 + unknowns, particles))
+    scale: Array
+    mean: Array
+    variance: Array
+
+    @property
+    def reach(self) -> Array:
+        return jnp.minimum(self.scale * jnp.sqrt(self.variance + 1e-10), 1)
+
+    def adapted(self, number: Array, position: Array, chance: Array) -> "Tuning":
+        rate, offset = 2 / (number + 20.0), position - self.mean
+        scale = self.scale * jnp.exp((chance - TARGET_ACCEPTANCE) * 3 / jnp.sqrt(number + 10.0))
+        return Tuning(
+            jnp.minimum(scale, 10),
+            self.mean + rate * offset,
+            self.variance + rate * (offset**2 - self.variance),
         )
 
-    def step(walk: Walk, reach: Array) -> tuple[Walk, Array]:
-        fresh, steps = walk.uniform[0] < FRESH_SHARE, walk.uniform[2:]
-        proposed = jnp.where(fresh, steps, _reflect(walk.state.position + reach * (2 * steps - 1)))
+
+def run_tile(wanted: Keep, tile: Tile, warmup: Array, thin: Array) -> ParticleDraws:
+    """`warmup` adapting steps, then a draw every `thin` steps. A jump comes before every `thin` steps."""
+    unknowns, particles = len(tile.space.discrete), tile.observed.shape[1]
+
+    def walk_at(state: State, number: Array) -> Walk:
+        key = jax.random.fold_in(as_key(tile.key), number)
+        return Walk(state, number, jax.random.uniform(key, (2 + unknowns, particles), tile.observed.dtype))
+
+    def step(number: Array, carry: tuple[Walk, Tuning]) -> tuple[Walk, Tuning]:
+        walk, tuning = carry
+        proposed = _reflect(walk.state.position + tuning.reach * (2 * walk.uniform[2:] - 1))
         move = jax.vmap(partial(_metropolis, tile), -1, -1)
-        state, chance = move(walk.state, proposed, walk.uniform[1], tile.observed)
-        return walk_at(state, walk.number + 1), jnp.where(fresh, 0, chance - TARGET_ACCEPTANCE)
+        state, chance = move(walk.state, proposed, walk.uniform[0], tile.observed)
+        adapted = tuning.adapted(number, state.position, chance)
+        tuning = jax.tree.map(partial(jnp.where, number < warmup), adapted, tuning)
+        return walk_at(state, walk.number + 1), tuning
 
-    def adapt(number: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
-        walk, scale, mean, variance = carry
-        walk, surplus = step(walk, _reach(scale, variance))
-        rate, offset = 2 / (number + 20.0), walk.state.position - mean
-        scale = jnp.minimum(scale * jnp.exp(surplus * 3 / jnp.sqrt(number + 10.0)), 10)
-        return walk, scale, mean + rate * offset, variance + rate * (offset**2 - variance)
+    # Warm-up's draws have negative numbers, and are overwritten. One loop for both compiles faster than two.
+    def to_draw(draw: Array, carry: tuple[Walk, Tuning, State]) -> tuple[Walk, Tuning, State]:
+        walk, tuning, kept = carry
+        walk, first = walk_at(_jump(tile, walk), walk.number + 1), warmup + draw * thin
+        walk, tuning = jax.lax.fori_loop(jnp.maximum(first, 0), first + thin, step, (walk, tuning))
+        kept = jax.tree.map(lambda every, new: every.at[jnp.maximum(draw, 0)].set(new), kept, walk.state)
+        return walk, tuning, kept
 
-    state = _start(tile, start_key)
-    start = (
-        walk_at(state, jnp.array(0)),
-        jnp.ones(particles),
-        state.position,
-        jnp.full_like(state.position, 1 / 12),
-    )
-    walk, scale, _, variance = jax.lax.fori_loop(0, warmup, adapt, start)
-    reach = _reach(scale, variance)
+    middle, ones = jnp.full((unknowns, particles), 0.5, tile.observed.dtype), jnp.ones_like(tile.observed[0])
+    nowhere = State(middle, -jnp.inf * ones)  # the first jump leaves it
+    blank = jax.tree.map(lambda leaf: jnp.zeros((wanted.draws, *leaf.shape), leaf.dtype), nowhere)
+    start = walk_at(nowhere, jnp.array(0)), Tuning(ones, middle, jnp.full_like(middle, 1 / 12)), blank
+    kept = jax.lax.fori_loop(-warmup // thin, wanted.draws, to_draw, start)[2]
 
-    def keep(walk: Walk, _: None) -> tuple[Walk, Any]:
-        walk = jax.lax.fori_loop(0, thin, lambda _, walk: step(walk, reach)[0], walk)
-        return walk, walk.state
-
-    _, kept = jax.lax.scan(keep, walk, length=wanted.draws)
     draws = jax.vmap(lambda ranks: at_ranks(tile.space, ranks)[0])(kept.position)
-    halves = kept.position[: wanted.draws // 2 * 2].reshape(2, -1, unknowns * particles)
-    rhat, ess = (measure(halves).reshape(unknowns, -1).T for measure in (mixing.rhat, mixing.ess))
-    return ParticleDraws(draws.transpose(2, 0, 1), rhat, ess, _modes(tile, kept) if wanted.modes else None)
+    halves = kept.position[: wanted.draws // 2 * 2].reshape(2, -1, unknowns, particles)
+    chains = ParticleDraws(draws.transpose(2, 0, 1), mixing.rhat(halves).T)
+    return chains._replace(ess=mixing.ess(halves).T, modes=_modes(tile, kept)) if wanted.detailed else chains
+
+
+def _jump(tile: Tile, walk: Walk) -> State:
+    """Each chain picks among its own point and a pool of new prior points, in proportion to its likelihood.
+
+    This is iterated importance resampling, which leaves each chain's target as it is. The chains share the
+    pool, so each tries as many points as there are chains, for the cost of evaluating the surfaces at one.
+    """
+    # The largest of log weight + Gumbel noise is a weighted draw.
+    pool, (own_noise, noise) = walk.uniform[2:], -jnp.log(-jnp.log(walk.uniform[:2]))
+    fitted, places = _fitted(tile, pool), np.arange(len(noise))[:, None]
+    # Each chain meets the noise at its own offset, or they would all favour the same points.
+    scores = _height(tile.observed[:, None], fitted[..., None]) + noise[(places + places.T) % len(noise)]
+    top = scores.max(0)
+    # On a CPU, `argmax` takes eight times as long as two maxima.
+    best = jnp.where(scores == top, places.astype(top.dtype), 0).max(0).astype(jnp.int32)
+    picked = State(pool[:, best], _height(tile.observed, fitted[:, best]))
+    return jax.tree.map(partial(jnp.where, top > walk.state.logdensity + own_noise), picked, walk.state)
 
 
 def _metropolis(
@@ -161,26 +191,17 @@ def _fitted(tile: Tile, ranks: Array) -> Array:
 
 
 def _log_likelihood(tile: Tile, ranks: Array, observed: Array) -> Array:
-    pairs = zip(observed, _fitted(tile, ranks), strict=True)
-    return -0.5 * sum(((seen - fitted) ** 2 for seen, fitted in pairs), jnp.zeros_like(observed[0]))
+    return _height(observed, _fitted(tile, ranks))
 
 
-def _reach(scale: Array, variance: Array) -> Array:
-    return jnp.minimum(scale * jnp.sqrt(variance + 1e-10), 1)
+def _height(observed: Array, fitted: Array) -> Array:
+    """The log likelihood. Both are [component, ...]."""
+    squares = ((seen - expected) ** 2 for seen, expected in zip(observed, fitted, strict=True))
+    return -0.5 * sum(squares, jnp.zeros_like(observed[0]))
 
 
 def _reflect(ranks: Array) -> Array:
     return 1 - jnp.abs(1 - jnp.abs(ranks))
-
-
-def _start(tile: Tile, key: Array) -> State:
-    """Each chain starts from one pool of prior points, weighted by its own likelihood."""
-    pool_key, choice_key = jax.random.split(key)
-    pool = jax.random.uniform(pool_key, (len(tile.space.discrete), START_POOL))
-    fitted = _fitted(tile, pool)
-    log_weights = tile.observed.T @ fitted - 0.5 * jnp.sum(fitted**2, axis=0)
-    ranks = pool[:, jax.random.categorical(choice_key, log_weights)]
-    return State(ranks, _log_likelihood(tile, ranks, tile.observed))
 
 
 def _modes(tile: Tile, kept: State) -> Array:

@@ -21,21 +21,23 @@ def truth(a, b):
     return np.array([20 * np.maximum(0.4 - a, 0) / 0.4 + 14 * np.maximum(a - 0.4, 0) / 0.6, 12 * b + 3 * a])
 
 
-def tile(prior):
+def tile(prior, observed=OBSERVED, each=100, sharpness=1):
     terms = Terms(
         np.int32([[0], [0], [1], [0]]),
         np.int32([[-1], [1], [1], [1]]),
         np.float32([[0.4], [0.4], [0], [0]]),
         None,
     )
-    surfaces = MergedSplines(terms, np.float32([[20, 14, 0, 0], [0, 0, 12, 3]]))
+    surfaces = MergedSplines(terms, sharpness * np.float32([[20, 14, 0, 0], [0, 0, 12, 3]]))
     space = make_space(INPUTS, np.eye(2), Beliefs.of(INPUTS, None, None, prior), follow_design=False)
-    return Tile(surfaces, np.float32(np.repeat(OBSERVED, 100, axis=0).T), space, np.uint32([1, 2]))
+    return Tile(
+        surfaces, sharpness * np.float32(np.repeat(observed, each, axis=0).T), space, np.uint32([1, 2])
+    )
 
 
 @pytest.mark.parametrize("prior", [{}, {"a": stats.beta(1.5, 4)}])
 def test_chains_and_modes_match_quadrature(prior):
-    chains = jax.device_get(run(Keep(draws=100, modes=True), tile(prior), 500, 40))
+    chains = jax.device_get(run(Keep(draws=100, detailed=True), tile(prior), 500, 40))
     for observed, draws, modes in zip(
         OBSERVED, np.split(chains.draws, 2), np.split(chains.modes, 2), strict=True
     ):
@@ -56,7 +58,19 @@ def test_chains_and_modes_match_quadrature(prior):
     assert np.median(chains.ess) > 10
 
 
+def test_jumps_keep_the_target_even_with_a_pool_of_two():
+    """A large pool would hide a jump that gave a chain's own point the wrong weight."""
+    small, keys = tile({}, each=1, sharpness=0.2), np.arange(400, dtype=np.uint32).reshape(-1, 2)
+    draws = jax.vmap(lambda key: run(Keep(100, False), small._replace(key=key), 100, 1).draws)(keys)
+    for observed, by_chain in zip(OBSERVED, np.swapaxes(draws, 0, 1), strict=True):
+        density = np.exp(-0.5 * np.sum((0.2 * (observed[:, None] - truth(*GRID))) ** 2, 0))
+        for power in (1, 2):
+            means, expected = (by_chain**power).mean(1), GRID**power @ density / density.sum()
+            assert np.all(np.abs(means.mean(0) - expected) < 4 * stats.sem(means))
+
+
 def test_diagnostics_show_chains_that_are_too_short():
-    long, short = (run(Keep(draws=100, modes=True), tile({}), 500, thin) for thin in (40, 1))
+    narrow = tile({}, observed=[[17.0, 6.0], [17.0, 9.0]], sharpness=100)  # one mode, which jumps miss
+    long, short = (run(Keep(draws=100, detailed=True), narrow, 500, thin) for thin in (40, 1))
     assert np.median(short.ess) < np.median(long.ess) / 2
     assert np.quantile(short.rhat, 0.95) > 1.2 > np.quantile(long.rhat, 0.95)

@@ -17,13 +17,14 @@ from jaxbass.methods.particle.model import Whitened
 from jaxbass.methods.populations import sample_until_converged
 from jaxbass.methods.protocol import Inference, Query
 
-STEPS, FEWEST_STEPS = 2000, 40
+# Tried in turn. On the simulator, the first makes a chain's 100 draws worth over 90 independent ones.
+STEPS = (400, 2000, 8000)
+FEWEST_STEPS = 40
 CHAINS_A_TILE, TILES_A_GROUP = 64, 4
 DRAWS_A_PARTICLE = (100, 20, 8)  # the most of these that keeps a sample's draws within MOST_DRAWS
 MOST_DRAWS, MOST_POOLED = 4_000_000, 20_000
 # Converged: nearly all chains have a split R-hat this low for every condition.
 LARGEST_RHAT, CONVERGED_SHARE = 1.2, 0.95
-LONGER = 4
 NORMAL_DOF = 1e9
 # Multiplied, the likelihood has a spike for each draw of the surfaces, and more effort buys little.
 MULTIPLIED_DRAWS, MULTIPLIED_TRIES = 4, 2
@@ -33,10 +34,14 @@ def calibrate(queries: Sequence[Query], report: Report, steps: int | None, detai
     """Left to choose its own number of steps, a sample that has not converged is run again for longer."""
     if steps is not None:
         return run_chains(queries, report, check_count("steps", steps, FEWEST_STEPS), detailed)
-    results = run_chains(queries, report, STEPS, detailed)
-    again = [i for i, result in enumerate(results) if not result.diagnostics["converged"]]
-    longer = iter(run_chains([queries[i] for i in again], report, LONGER * STEPS, detailed))
-    return [next(longer) if i in again else result for i, result in enumerate(results)]
+    results: dict[int, Inference] = {}
+    waiting = list(range(len(queries)))
+    for length in STEPS:
+        if waiting:
+            found = run_chains([queries[i] for i in waiting], report, length, detailed)
+            results |= zip(waiting, found, strict=True)
+            waiting = [i for i in waiting if not results[i].diagnostics["converged"]]
+    return list(results.values())
 
 
 def multiply(queries: Sequence[Query], report: Report) -> list[Inference]:
@@ -136,9 +141,12 @@ def _inference(groups: list[ParticleDraws], particles: int, steps: int) -> Infer
     every = jax.tree.map(undeal, *groups)
     draws, rhat, ess, modes = jax.tree.map(lambda field: field[:particles], every)
     # A chain that never moved has no finite R-hat or ESS.
-    chains = ParticleDraws(draws, np.nan_to_num(rhat, nan=np.inf).max(1), np.nan_to_num(ess).min(1), modes)
+    chains = ParticleDraws(draws, np.nan_to_num(rhat, nan=np.inf).max(1))
     worst = float(np.quantile(chains.rhat, CONVERGED_SHARE, method="lower"))
-    diagnostics = {"converged": worst <= LARGEST_RHAT, "rhat": worst, "ess": float(np.median(chains.ess))}
+    diagnostics = {"converged": worst <= LARGEST_RHAT, "rhat": worst}
+    if ess is not None:
+        chains = chains._replace(ess=np.nan_to_num(ess).min(1), modes=modes)
+        diagnostics["ess"] = float(np.median(chains.ess))
     # The tiles repeat a small sample's particles, with other draws of the surfaces. Those count too.
     repeated = every.draws[: len(every.draws) // particles * particles]
     pooled = thinned(repeated.swapaxes(0, 1), max(1, MOST_POOLED // len(repeated)))
