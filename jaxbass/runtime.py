@@ -19,12 +19,14 @@ from jaxbass.basics.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Tree = TypeVar("Tree")
 
 HOST_BATCH_BYTES = 2**30
 CPU_COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # XLA's default of 256 bits uses half of an AVX-512 register
     # `in_threads` gives each item a core, so XLA's own threading of small loops would only add overhead.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    # The second pass would remove the barriers of `once` before they have done their work.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
     # XLA's older code generator compiles a third faster and runs as fast. JAX 0.11 removed it.
     **({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}),
 }
@@ -220,6 +222,16 @@ def map_leading(function: Callable[[Any], Any], items: Any) -> Any:
     if len(jax.tree.leaves(items)[0]) > 1:
         return jax.vmap(function)(items)
     return jax.tree.map(lambda leaf: leaf[None], function(jax.tree.map(lambda leaf: leaf[0], items)))
+
+
+def map_small(function: Callable[[Any], Any], items: Any) -> Any:
+    """`vmap` where work is stacked. On one CPU it is a loop, in which each item stays in the cache."""
+    return jax.vmap(function)(items) if is_wide() else jax.lax.map(function, items)
+
+
+def once(arrays: Tree) -> Tree:
+    """In a compiled program, compute these once and store them. XLA would redo them inside each reader."""
+    return jax.lax.optimization_barrier(arrays)
 
 
 def round_up(size: int, multiple: int) -> int:

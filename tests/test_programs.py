@@ -34,8 +34,8 @@ def programs():
     return by_joint, list(found.values())
 
 
-def test_studies_of_like_size_share_four_programs(programs):
-    assert programs[0] == {"_sum_of_ramps": 1, "_climb": 1, "advance": 1, "run_smc": 1}
+def test_studies_of_like_size_share_a_few_programs(programs):
+    assert programs[0] == {"_sum_of_ramps": 1, "smooth_bases": 1, "weigh": 1, "advance": 1, "run_smc": 1}
 
 
 def test_every_program_lowers_for_cuda_in_a_batch(programs, monkeypatch):

@@ -13,7 +13,7 @@ from jax import Array
 from jax.scipy.special import logsumexp
 
 from jaxbass.inverse.space import Space, at_scores, with_known
-from jaxbass.runtime import as_key
+from jaxbass.runtime import as_key, once
 from jaxbass.spline.marginal import cholesky, inverse_root
 
 POPULATIONS = 4
@@ -62,20 +62,24 @@ class _Progress(NamedTuple):
     at_full_strength: Any
 
 
-def run_smc(size: int, target: Target, moves: Array) -> Populations:
-    """Equally weighted draws from `size` walkers a population, with `moves` Metropolis steps a stage."""
+def run_smc(size: int, target: Target, moves: Array, enough: Array) -> Populations:
+    """Equally weighted draws from `size` walkers a population.
+
+    A stage makes up to `moves` Metropolis steps. It ends sooner once the walkers' correlation with where they
+    began it is down to `enough`.
+    """
     unknowns, count = len(target.space.mean), POPULATIONS * size
     start_key, key = jax.random.split(as_key(target.key))
 
     def stage(now: _Progress) -> _Progress:
-        resampling_key, moving_key = jax.random.split(jax.random.fold_in(key, now.stage))
+        resampling_key, moving_key = once(jax.random.split(jax.random.fold_in(key, now.stage)))
         # The first stage only scores the prior's draws, by steps of length 0. The likelihood is then
         # compiled once.
         begun = now.stage > 0
         temperature = begun * _next_temperature(now.walkers.log_likelihood, now.temperature)
         log_weights = ((temperature - now.temperature) * now.walkers.log_likelihood).reshape(POPULATIONS, -1)
         walkers = _resampled(resampling_key, now.walkers, log_weights)
-        walkers = _moved(moving_key, walkers, target, temperature, jnp.where(begun, moves, 1), begun)
+        walkers = _moved(moving_key, walkers, target, temperature, jnp.where(begun, moves, 1), enough, begun)
         return _Progress(
             walkers,
             jax.tree.map(lambda kept, new: kept.at[now.stage % KEPT_STAGES].set(new), now.kept, walkers),
@@ -121,14 +125,20 @@ def _resampled(key: Array, walkers: _Walkers, log_weights: Array) -> _Walkers:
     from blackjax.smc.resampling import systematic
 
     size = log_weights.shape[1]
-    keys, weights = jax.random.split(key, POPULATIONS), jax.nn.softmax(log_weights)
+    keys, weights = once((jax.random.split(key, POPULATIONS), jax.nn.softmax(log_weights)))
     chosen = jax.vmap(lambda *both: systematic(*both, size))(keys, weights)
     places = (chosen + size * jnp.arange(POPULATIONS)[:, None]).ravel()
     return jax.tree.map(lambda field: field.take(places, axis=-1, mode="clip"), walkers)
 
 
 def _moved(
-    key: Array, walkers: _Walkers, target: Target, temperature: Array, moves: Array, begun: Array
+    key: Array,
+    walkers: _Walkers,
+    target: Target,
+    temperature: Array,
+    moves: Array,
+    enough: Array,
+    begun: Array,
 ) -> _Walkers:
     """Crank–Nicolson steps of random length, which keep the walkers' normal fit. The longest are fresh
     draws from it. Such proposals are symmetric for the target's density relative to that fit."""
@@ -140,20 +150,25 @@ def _moved(
     def relative(walkers: _Walkers, standard: Array) -> Array:
         return temperature * walkers.log_likelihood + jnp.sum(standard**2 - walkers.white**2, 0) / 2
 
-    def step(number: Array, state: tuple[_Walkers, Array]) -> tuple[_Walkers, Array]:
-        noise = jax.random.normal(jax.random.fold_in(key, number), (len(root) + 3, state[1].shape[1]))
+    def step(carry: tuple[Any, Array, Array]) -> tuple[Any, Array, Array]:
+        state, memory, number = carry
+        noise = once(jax.random.normal(jax.random.fold_in(key, number), (len(root) + 3, len(memory))))
         length = begun * jnp.clip(USUAL_STEP * jnp.exp(STEP_SPREAD * noise[0]), SHORTEST_STEP, 1)
-        standard = jnp.sqrt(1 - length**2) * state[1] + length * noise[3:]
+        retained = jnp.sqrt(1 - length**2)
+        standard = retained * state[1] + length * noise[3:]
         white = centre + root @ standard
         x = with_known(target.space, _conditions(target.space, white)[1])
-        log_likelihood, distance = target.likelihood.at(x)
+        log_likelihood, distance = once(target.likelihood.at(x))
         proposed = (
             _Walkers(white, jnp.where(log_likelihood > -1e30, log_likelihood, -1e30), distance),
             standard,
         )
         # Half the sum of two squared normals is distributed as −log of a uniform.
-        accepted = ~begun | (relative(*state) - relative(*proposed) < (noise[1] ** 2 + noise[2] ** 2) / 2)
-        return jax.tree.map(lambda new, old: jnp.where(accepted, new, old), proposed, state)
+        fall = relative(*state) - relative(*proposed)
+        accepted = once(~begun | (fall < (noise[1] ** 2 + noise[2] ** 2) / 2))
+        state = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), proposed, state)
+        return state, memory * jnp.where(accepted, retained, 1), number + 1
 
-    start = walkers, inverse_root(covariance) @ (walkers.white - centre)
-    return jax.lax.fori_loop(0, moves, step, start)[0]
+    state = walkers, inverse_root(covariance) @ (walkers.white - centre)
+    start = state, jnp.ones_like(walkers.distance), jnp.array(0)
+    return jax.lax.while_loop(lambda now: (now[2] < moves) & (now[1].mean() > enough), step, start)[0][0]

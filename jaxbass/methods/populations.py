@@ -14,8 +14,9 @@ from jaxbass.inverse.smc import POPULATIONS, Likelihood, Populations, Target, ru
 from jaxbass.inverse.space import with_known
 from jaxbass.methods.protocol import Inference, Query
 
-# Walkers in each population and moves at each stage. A sample goes on to the next until it converges.
-EFFORTS = ((128, 5), (128, 20), (512, 30), (2048, 40))
+# Walkers in each population, the most moves in a stage, and the correlation that ends a stage sooner.
+# A sample goes on to the next effort until it converges.
+EFFORTS = ((128, 6, 0.25), (128, 20, 0), (512, 30, 0), (2048, 40, 0))
 LARGEST_RHAT = 1.02
 
 
@@ -42,13 +43,13 @@ def as_explored(likelihood: Likelihood, query: Query, found: Inference) -> Explo
 
 
 def _sample(cases: Sequence[tuple[Likelihood, Query]], effort: int, report: Report) -> list[Populations]:
-    size, moves = EFFORTS[effort]
+    size, *moves = EFFORTS[effort]
     targets = [Target(each, query.space, runtime.key_data(query.seed, effort)) for each, query in cases]
     advance = report(len(targets))
 
     def run(stack: Target) -> Populations:
         with jax.enable_x64(False):
-            populations = jax.device_get(runtime.compiled(run_smc, size)(stack, np.int32(moves)))
+            populations = jax.device_get(runtime.compiled(run_smc, size)(stack, *map(np.float32, moves)))
         advance(len(stack.key))
         return populations
 

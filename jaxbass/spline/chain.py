@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbass.runtime import as_key, map_leading
+from jaxbass.runtime import as_key, map_leading, once
 from jaxbass.spline import kernel, marginal
 from jaxbass.spline.basis import Form, Terms
 from jaxbass.spline.kernel import Position, State
@@ -16,6 +16,9 @@ from jaxbass.spline.proposals import usage
 
 AIM_LEARNING_RATE = 0.05
 MOST_BATCHED_OUTPUTS = 12  # larger noise matrices could hang batched LAPACK: see `marginal.project`
+# A gamma proposal is refused under 3 times in 100, so all of six are under once in a billion.
+GAMMA_TRIES = 6
+NORMALS_A_CHI_SQUARE = 3 * GAMMA_TRIES + 2
 
 
 class Chain(NamedTuple):
@@ -110,13 +113,11 @@ def _draw(key: Array, position: Position, gram: Array, data: Data, prior: Prior)
     terms, active, log_g, _ = position
     given = marginal.conditional(gram, active, log_g, data, prior)
     outputs = len(data.y)
-    normal_key, chi_key = jax.random.split(key)
-    normal = jax.random.normal(normal_key, (outputs + 1 + len(active), outputs))
-    # With any other generator, JAX draws gamma variates one after another, even on a GPU.
-    chi_key = jax.random.wrap_key_data(jax.random.key_data(chi_key), impl="threefry2x32")
+    normal = once(jax.random.normal(key, (NORMALS_A_CHI_SQUARE + outputs + 1 + len(active), outputs)))
+    for_chi, normal = jnp.split(normal, [NORMALS_A_CHI_SQUARE])
     # Bartlett's decomposition: noise_rootᵀ noise_root is a draw of Σ.
     real = marginal.real_outputs(gram, data)
-    chi = jnp.sqrt(jax.random.chisquare(chi_key, given.dof - real * jnp.arange(outputs)))
+    chi = jnp.sqrt(chi_square(for_chi, given.dof - real * jnp.arange(outputs)))
     bartlett = jnp.tril(normal[:outputs], -1) * real[:, None] + jnp.diag(chi)
     noise_root = marginal.solve_lower(bartlett, marginal.cholesky(given.scatter).T)
     coefficients = given.mean + given.root.T @ normal[outputs + 1 :] @ noise_root
@@ -129,6 +130,23 @@ def _draw(key: Array, position: Position, gram: Array, data: Data, prior: Prior)
         coefficients=coefficients,
         noise=noise_root.T @ noise_root,
     )
+
+
+def chi_square(normal: Array, dof: Array) -> Array:
+    """A draw for each `dof`, from standard normals [NORMALS_A_CHI_SQUARE, ...] (Marsaglia and Tsang 2000).
+
+    JAX's own sampler is a nest of loops, which is slow both to compile and to run.
+    """
+    tries, first, second = jnp.split(normal, [GAMMA_TRIES, 2 * GAMMA_TRIES + 1])
+    exponential = (first**2 + second**2) / 2
+    # The proposals are for a gamma of shape dof / 2 + 1. The last exponential lowers that shape by 1.
+    centre = dof / 2 + 2 / 3
+    cubes = jnp.maximum(1 + tries / jnp.sqrt(9 * centre), 1e-9) ** 3
+    accepted = -exponential[:-1] < tries**2 / 2 + centre * (1 - cubes + jnp.log(cubes))
+    chosen = jnp.ones_like(centre)
+    for cube, passes in zip(cubes, accepted, strict=True):
+        chosen = jnp.where(passes, cube, chosen)
+    return 2 * centre * chosen * jnp.exp(-2 * exponential[-1] / dof)
 
 
 def _blank(chain: Chain, draws: int) -> Draws:

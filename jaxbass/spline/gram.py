@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.custom_batching import sequential_vmap
 
-from jaxbass.runtime import is_wide
+from jaxbass.runtime import is_wide, once
 from jaxbass.spline.basis import Form, Terms, basis, pick
 from jaxbass.spline.marginal import Data
 from jaxbass.spline.proposals import nth_true, running_total
@@ -37,7 +37,8 @@ def candidate_columns(
     """
     last = terms.take(slice(-candidates, None))
     if is_wide() or len(data.weight) < FEWEST_ROWS_TO_PACK:
-        return _products(terms, last, data, form), _support(last, data, form) >= least
+        # With its own copy of the terms, `_support` cannot share their basis, which would slow both.
+        return _products(terms, last, data, form), _support(once(last), data, form) >= least
 
     @sequential_vmap  # a batch would take every branch
     def packed(terms: Terms, last: Terms, needed: Array, least: Array, data: Data) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbass.runtime import once
 from jaxbass.spline import marginal
 from jaxbass.spline.basis import Form, Terms
 from jaxbass.spline.gram import candidate_columns, gram_of
@@ -51,9 +52,9 @@ def step(
     (slots, factors), outputs = terms.input.shape, len(data.y)
     width = UNIFORMS_A_STEP + 2 * factors
     # The slots' numbers come last, so that more slots leave all other numbers as they were.
-    uniform = jax.random.uniform(key, (2 + BLOCK * width + slots,))
+    uniform = once(jax.random.uniform(key, (2 + BLOCK * width + slots,)))
     steps = uniform[2:-slots].reshape(BLOCK, width)
-    block = propose(steps, uniform[-slots:], terms, active, aim, prior, form.squares)
+    block = once(propose(steps, uniform[-slots:], terms, active, aim, prior, form.squares))
 
     pool = jax.tree.map(lambda a, b: jnp.concatenate([a, b]), terms, block.candidates)
     weight = log_weight(pool, aim, prior)

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbass.runtime import once
 from jaxbass.spline.prior import Prior, log_count_ratio
 from jaxbass.spline.proposals import Block, nth_true
 
@@ -45,7 +46,9 @@ def swept(gram: Array, root: Array, projected: Array, outputs: int) -> Array:
     slots = len(root)
     factor = jnp.concatenate([-root, projected], axis=1)
     later = jnp.arange(len(gram)) >= slots
-    return jnp.where(later & later[:-outputs, None], gram[:-outputs], 0) - factor[:, :-outputs].T @ factor
+    return (
+        jnp.where(later & later[:-outputs, None], gram[:-outputs], 0) - once(factor[:, :-outputs].T) @ factor
+    )
 
 
 def run_block(start: Sweep, block: Block, scoring: Scoring, prior: Prior) -> Sweep:

@@ -135,7 +135,7 @@ def test_simulation_based_calibration():
 
 def test_an_unconverged_sample_is_run_longer_and_reported_if_that_fails(monkeypatch):
     sharp, prior = seen([7.0, 4.0, 1.8])._replace(slope=np.ones(3)), space(follow_design=False)
-    monkeypatch.setattr(populations, "EFFORTS", ((16, 0),))
+    monkeypatch.setattr(populations, "EFFORTS", ((16, 0, 0),))
     assert not sampled([sharp], prior)[1][0].diagnostics["converged"]
-    monkeypatch.setattr(populations, "EFFORTS", ((16, 0), (512, 30)))
+    monkeypatch.setattr(populations, "EFFORTS", ((16, 0, 0), (512, 30, 0)))
     assert sampled([sharp], prior)[1][0].diagnostics["converged"]

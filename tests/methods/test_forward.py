@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import optimize, stats
 
 from jaxbass import runtime
 from jaxbass.basics.progress import silent
@@ -14,10 +14,13 @@ from jaxbass.gp import exact
 from jaxbass.gp.kernel import Kernel, covariance
 from jaxbass.methods.joint import constants
 from jaxbass.methods.joint.forward import splines, tuning
+from jaxbass.methods.joint.forward.fitting import fit_stacks
 from jaxbass.methods.joint.forward.interface import Runs
+from jaxbass.methods.joint.forward.linear import small_inverses
 from jaxbass.methods.joint.forward.members import Regression, SmoothBasis
-from jaxbass.methods.joint.forward.noise import HeldOut, NoiseModel
-from jaxbass.methods.joint.forward.weighing import MEMBERS, fit_stacks
+from jaxbass.methods.joint.forward.noise import HeldOut, fit_noise, normalisers
+from jaxbass.methods.joint.forward.table import Table
+from jaxbass.methods.joint.forward.weighing import MEMBERS, best_shares
 
 quick = settings(max_examples=10, deadline=None, derandomize=True)
 
@@ -34,23 +37,55 @@ def stacks(tables, members=MEMBERS[:3]):
     return [jax.tree.map(lambda leaf: leaf[0], each.forward) for each in fitted]
 
 
-def predicted(stack, x):
+def compiled(function, *arguments):
     with runtime.using():
-        return map(np.asarray, jax.jit(type(stack).predict)(stack, jnp.asarray(x)))
+        return jax.device_get(jax.jit(function)(*arguments))
+
+
+def predicted(stack, x):
+    return iter(compiled(type(stack).predict, stack, x))
+
+
+def widened(scales):
+    return jax.tree.map(
+        lambda leaf: runtime.pad(leaf, constants.CONDITIONS_STEP) if leaf.ndim else leaf, scales
+    )
 
 
 @quick
 @given(st.integers(0, 2**31))
 def test_held_out_residuals_are_those_of_refitting_without_each_run(seed):
     rng, precision = np.random.default_rng(seed), np.diag([0.1, 2, 5])
-    columns = rng.normal(size=(9, 3))
-    runs = Runs(np.zeros((9, 2)), rng.normal(size=(9, 2)), rng.uniform(0.2, 3, 9), np.zeros(2, int), 0)
-    held_out = Regression.fit(columns, precision, runs).held_out
-    for run in range(9):
-        others = np.arange(9) != run
-        refit = Regression.fit(columns[others], precision, runs.where(others))
-        np.testing.assert_allclose(held_out.residuals[run], runs.y[run] - columns[run] @ refit.coefficients)
-        np.testing.assert_allclose(held_out.variances[run], np.sum((refit.root @ columns[run]) ** 2))
+    columns, y, weights = rng.normal(size=(3, 9)), rng.normal(size=(2, 9)), rng.uniform(0.2, 3, 9)
+    held_out = compiled(Regression.fit, columns, precision, y, weights).held_out
+    for run, column in enumerate(columns.T):
+        weighted = columns * weights * (np.arange(9) != run)
+        spread = np.linalg.inv(weighted @ columns.T + precision)
+        np.testing.assert_allclose(held_out.residuals[:, run], y[:, run] - y @ weighted.T @ spread @ column)
+        np.testing.assert_allclose(held_out.variances[run], column @ spread @ column)
+
+
+@quick
+@given(st.integers(0, 2**31), st.lists(st.booleans(), min_size=4, max_size=4).filter(any))
+def test_the_shares_are_those_of_constrained_least_squares(seed, allowed):
+    rng, allowed = np.random.default_rng(seed), np.array(allowed)
+    errors = rng.normal(size=(4, 1)) * rng.normal(size=30) + rng.random((4, 1)) * rng.normal(size=(4, 30))
+    # With a last row of ones, the solution is proportional to the one whose shares add up to 1.
+    expected = optimize.nnls(np.vstack([errors[allowed].T, np.ones(allowed.sum())]), np.arange(31) == 30)[0]
+    found = compiled(best_shares, errors, allowed)
+    np.testing.assert_allclose(found[allowed], expected / expected.sum(), atol=1e-6)
+    assert not found[~allowed].any()
+
+
+@quick
+@given(st.integers(0, 2**31), st.integers(0, 5))
+def test_small_inverses_are_inverses(seed, size):
+    roots = np.random.default_rng(seed).normal(size=(7, 5, 8))
+    dense = np.arange(5) < size
+    matrices = roots @ roots.mT * (np.eye(5, dtype=bool) | (dense & dense[:, None]))
+    np.testing.assert_allclose(
+        compiled(small_inverses, matrices.T, size).T, np.linalg.inv(matrices), atol=1e-9
+    )
 
 
 def test_with_a_bump_at_every_run_the_process_is_the_exact_one():
@@ -59,11 +94,12 @@ def test_with_a_bump_at_every_run_the_process_is_the_exact_one():
     scales = tuning.Scales(np.log([2.0, 0.5]), np.log(4.0), np.log([30.0, 1.0]))
     # The kernel's linear part is about ½, and the members' about 0: a flat constant makes them the same.
     kernel = Kernel(runs.levels > 0, constants.FLAT_VARIANCE, np.array([2, 0.5]), 4.0, np.array([30, 1.0]))
+    padded, tuned = Table.of(runs), tuning.Tuned(widened(scales), widened(scales))
+    found = compiled(lambda each: SmoothBasis.of(each, tuned).regressions(each)[-1].held_out, padded)
     with runtime.using():
-        found = SmoothBasis.of(runs, tuning.Tuned(scales, scales)).regressions(runs)[-1].held_out
         given_rest = exact.condition(kernel, runs.x[1:], runs.y[1:], runs.weights[1:])
         mean, variance = exact.predict(given_rest, runs.x[:1])
-    np.testing.assert_allclose(found.residuals[0], runs.y[0] - np.asarray(mean[0]), atol=1e-3)
+    np.testing.assert_allclose(found.residuals[:4, 0], runs.y[0] - np.asarray(mean[0]), atol=1e-3)
     np.testing.assert_allclose(found.variances[0], variance[0], rtol=1e-3)
 
 
@@ -79,11 +115,8 @@ def test_the_tuning_gradient_is_that_of_the_plain_evidence():
         scatter += constants.TUNING_RIDGE * jnp.diag(jnp.diag(scatter))
         return (4 * jnp.linalg.slogdet(total)[1] + 9 * jnp.linalg.slogdet(scatter)[1]) / 2
 
-    with runtime.using():
-        padded = tuning._padded(runs)
-        wide = jax.tree.map(lambda leaf: runtime.pad(leaf, 12) if leaf.ndim else leaf, scales)
-        found = jax.jit(jax.grad(tuning._loss))(wide, wide, True, padded)
-        expected = jax.jit(jax.grad(plain))(scales)
+    found = compiled(jax.grad(tuning._loss), widened(scales), widened(scales), True, Table.of(runs))
+    expected = compiled(jax.grad(plain), scales)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(np.ravel(ours)[: theirs.size], np.ravel(theirs), atol=1e-4)
 
@@ -138,9 +171,9 @@ def test_noise_along_a_curved_signal_lowers_the_power():
 def test_the_noise_model_recovers_scale_and_tails(dof):
     scale = np.array([[2, 1, 0], [1, 2, 0], [0, 0, 0.1]])
     residuals = stats.multivariate_t(shape=scale, df=dof, seed=0).rvs(1000)
-    columns = np.column_stack([np.ones(1000), np.linspace(0, 1, 1000)])
-    noise = NoiseModel.fit(HeldOut(residuals, np.zeros(1000)), np.ones(1000), columns)
-    np.testing.assert_allclose(noise.covariance, scale, atol=0.25)
+    padded = Table.of(Runs(np.linspace(0, 1, 1000)[:, None], residuals, np.ones(1000), np.zeros(1, int), 0))
+    noise, _ = compiled(fit_noise, HeldOut(padded.y, 0 * padded.weights), padded, normalisers(1000, 3))
+    np.testing.assert_allclose(noise.covariance[:3, :3], scale, atol=0.25)
     assert noise.dof == pytest.approx(min(dof, constants.DOF_RANGE[1]), rel=0.3)
 
 

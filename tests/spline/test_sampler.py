@@ -11,6 +11,7 @@ from scipy.stats import nbinom
 from jaxbass import runtime
 from jaxbass.spline import sampler
 from jaxbass.spline.basis import Form, Terms, basis, is_edge
+from jaxbass.spline.chain import NORMALS_A_CHI_SQUARE, chi_square
 from jaxbass.spline.marginal import collapse
 from jaxbass.spline.prior import make_prior
 from jaxbass.spline.sampler import Schedule, join, new_chain, sample
@@ -168,3 +169,11 @@ def test_draws_do_not_depend_on_slots_chunks_or_batching(monkeypatch):
     monkeypatch.setattr(sampler, "BLOCKS_A_CHUNK", 7)
     monkeypatch.setattr(runtime, "is_wide", lambda: True)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-8), run(), expected)
+
+
+@pytest.mark.parametrize("dof", [0.5, 1, 2.7, 40, 1e6])
+def test_chi_square_draws_have_their_law(dof):
+    normal = np.random.default_rng(0).normal(size=(NORMALS_A_CHI_SQUARE, 50_000))
+    with runtime.using():
+        draws = jax.jit(chi_square)(normal, np.full(50_000, float(dof)))
+    assert stats.kstest(draws, stats.chi2(dof).cdf).pvalue > 0.01

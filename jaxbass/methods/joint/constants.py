@@ -70,8 +70,10 @@ MOST_TUNING_RUNS = 96
 # inert condition drops out, but may be a thousand times larger. Lengths are about 0.7 of the range.
 USUAL_SLOPE, USUAL_CURVED, VARIANCE_PRIOR_SD = 0.3, 0.3, 3.0
 USUAL_ROUGHNESS, ROUGHNESS_PRIOR_SD = 2.0, 1.5
-# Rprop's steps grow to 2, so these cross the 15 nats that a log variance may have to travel, and settle.
-LINEAR_STEPS, PROCESS_STEPS = 14, 22
+# Rprop's steps in a log scale. They start at the longest, or they would often miss a mode at short lengths.
+STEP_GROWTH, LONGEST_STEP = 1.3, 2
+# Tuning ends when a step promises to raise the log posterior by less than this, or after so many steps.
+LEAST_TUNING_GAIN, MOST_TUNING_STEPS = 0.5, 24
 # Added to the noise's diagonal while tuning, so that it can be inverted with more summaries than runs.
 TUNING_RIDGE = 0.01
 # Calibration runs in float32, whose rounding would show beside the noise past these.
@@ -82,9 +84,9 @@ FLAT_VARIANCE = 1e6
 VARIANCE_HEADROOM = 2
 # The Gaussian process is carried by bumps at this many runs. A prediction costs their square.
 BUMPS = 48
-# Iterations of a spline chain, a third of them warm-up; they start from the straight-line fit. Three times
-# as many cut the error by 0.002 SD over 130 random studies.
-ITERATIONS = 2000
+# Iterations of a spline chain, a third of them warm-up; they start from the straight-line fit. Twice as
+# many cut the error by under 0.001 SD over 182 random studies.
+ITERATIONS = 1000
 # The number of terms is Poisson with an exponential mean. A fixed mean would fit noise in small studies.
 EXPECTED_TERMS = 10
 # A chain keeps to its first 32 slots, or to a term for this many runs if that is more.
@@ -154,4 +156,4 @@ FIT_SHARE = 0.9
 REMAINDER_DOF, REMAINDER_TOLERANCE = 10, 0.01
 
 # Arrays are padded to multiples of these, so that folds, and studies of like size, share compiled programs.
-TERMS_STEP, SUMMARIES_STEP, CONDITIONS_STEP, TUNING_RUNS_STEP, POINTS_A_TILE = 192, 10, 12, 32, 128
+TERMS_STEP, SUMMARIES_STEP, CONDITIONS_STEP, TUNING_RUNS_STEP, RUNS_STEP = 192, 10, 12, 32, 96

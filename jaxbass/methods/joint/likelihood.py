@@ -31,7 +31,7 @@ def likelihood_of(forward: Any, observed: Observed) -> StudentMixture:
         # The power answers for the emulator's part of the noise, and not for the sample's own.
         likelihood = likelihood._replace(power=1 / (1 + likelihood.share.mean(1) * (1 / forward.power - 1)))
         width = runtime.round_up(len(slope), c.SUMMARIES_STEP)
-        likelihood = likelihood.widened(forward.widened(width), width)
+        likelihood = likelihood.widened(forward.with_outputs(width), width)
     return runtime.single_precision(likelihood)
 
 

@@ -16,9 +16,10 @@ from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.blends.check import blend_probability
 from jaxbass.methods.joint.blends.parts import infer_parts
 from jaxbass.methods.joint.error_sizes import report_sizes
+from jaxbass.methods.joint.forward.fitting import Fitted, fit_stacks
 from jaxbass.methods.joint.forward.format_1 import SavedSpline
 from jaxbass.methods.joint.forward.interface import Forward, fit_users_model
-from jaxbass.methods.joint.forward.weighing import MEMBERS, Fitted, fit_stacks
+from jaxbass.methods.joint.forward.weighing import MEMBERS
 from jaxbass.methods.joint.likelihood import likelihood_of, resemblance_p
 from jaxbass.methods.joint.summaries.observing import Observed, observe
 from jaxbass.methods.joint.summaries.summariser import Summariser

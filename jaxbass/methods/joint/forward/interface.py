@@ -28,9 +28,6 @@ class Runs(NamedTuple):
     levels: np.ndarray
     seed: int
 
-    def where(self, rows: np.ndarray) -> "Runs":
-        return self._replace(x=self.x[rows], y=self.y[rows], weights=self.weights[rows])
-
 
 class Forward(Protocol):
     """A fitted forward model: a NamedTuple of arrays, so that JAX can batch it.

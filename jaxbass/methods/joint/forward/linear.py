@@ -1,6 +1,9 @@
 """The straight-line fit, which sets the summaries' scale and starts the other models."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from scipy.linalg import qr
 
 from jaxbass import runtime
@@ -36,6 +39,22 @@ def residual_sd(runs: Runs) -> np.ndarray:
     residuals = root * runs.y - design @ np.linalg.lstsq(design, root * runs.y)[0]
     sd = np.sqrt(np.sum(residuals**2, 0) / (len(root) - design.shape[1]))
     return np.maximum(sd, 1e-4 * runs.y.std(0) + 1e-12)
+
+
+def small_inverses(matrices: Array, size: Array | int) -> Array:
+    """Of positive definite matrices [row, column, matrix], which are diagonal after the first `size` rows.
+
+    Gauss–Jordan elimination runs along the matrices in vector lanes, where LAPACK would take one at a time.
+    """
+    index = jnp.arange(len(matrices))
+
+    def sweep(k: Array, swept: Array) -> Array:
+        row = runtime.once(jnp.where((index == k)[:, None], -1, swept[k]))
+        crossed = ((index == k) | (index == k)[:, None])[..., None]
+        return jnp.where(crossed, 0, swept) - row * (row / swept[k, k])[:, None]
+
+    swept = jax.lax.fori_loop(0, size, sweep, matrices)
+    return jnp.where(jnp.diag(index >= size)[..., None], 1 / swept, -swept)
 
 
 def _pairs(levels: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.interface import Runs
 from jaxbass.methods.joint.forward.linear import independent, linear_columns, linear_terms
 from jaxbass.methods.joint.forward.noise import NoiseModel
+from jaxbass.methods.joint.forward.table import Table
 from jaxbass.runtime import pad, round_up
 from jaxbass.spline.basis import Form
 from jaxbass.spline.chain import Chain, Draws
@@ -22,37 +23,46 @@ from jaxbass.spline.sampler import Schedule, new_chain, sample
 FORM = Form(categorical=True)  # also for numeric conditions, so that all studies share one program
 
 
-def start_chain(runs: Runs, noise: NoiseModel, number: int) -> Chain:
-    """A chain at the straight-line fit, with a prior on Σ that leans to the diagonal of `noise`."""
-    (count, outputs), conditions = runs.y.shape, len(runs.levels)
-    y = pad(runs.y, round_up(outputs, c.SUMMARIES_STEP), 1)
-    prior = make_prior(
-        runs.levels,
-        count,
-        orders=c.TERM_ORDERS,
-        edge=c.EDGE_CHANCE,
-        count_shape=1,
-        count_rate=1 / c.EXPECTED_TERMS,
-        g_scale=c.G_SCALE_A_RUN * count,
-        noise_dof=outputs + 1 + noise.shrinkage,
-    )
-    # Padding conditions and factors are never proposed, or have no prior mass.
-    inputs, factors = round_up(conditions, 16), len(c.TERM_ORDERS)
-    prior = prior._replace(
-        levels=pad(prior.levels, inputs),
-        log_layout=np.append(prior.log_layout, np.full(factors + 1 - len(prior.log_layout), -np.inf)),
-        noise_scale=noise.shrinkage * np.append(np.diag(noise.covariance), np.ones(y.shape[1] - outputs)),
-    )
+def start_chains(runs: Runs, table: Table, noise: NoiseModel, count: int) -> list[Chain]:
+    """Chains at the straight-line fit, each without one part of the runs.
+
+    Their prior on Σ leans to the diagonal of the pilot's `noise`.
+    """
+    size, conditions = runs.x.shape
+    outputs, factors, inputs = runs.y.shape[1], len(c.TERM_ORDERS), round_up(conditions, 16)
+    x, y, weights = pad(runs.x, inputs, 1), table.y.T[:size], noise.weights[:size]
+    linear, columns = linear_terms(runs.levels), linear_columns(runs.x, runs.levels)
+    scale = noise.shrinkage * np.where(np.arange(len(table.y)) < outputs, np.diag(noise.covariance), 1)
     aim = np.zeros((1, inputs + 1))
     aim[0, [*range(conditions), -1]] = first_aim(conditions, factors)
-    data = collapse(pad(runs.x, inputs, 1), y, runs.weights, step=128)
-    terms = linear_terms(runs.levels).take(independent(linear_columns(runs.x, runs.levels)))
-    chain = new_chain(data, prior, runtime.key_data(runs.seed, number), start=terms)
-    # More slots would cost a second compilation, and only a large study can support the terms to fill them.
-    most_terms = np.float64(max(chain.position.active.shape[-1], count // c.RUNS_A_TERM))
-    return chain._replace(
-        prior=prior._replace(max_terms=most_terms), position=chain.position._replace(aim=aim)
-    )
+
+    def start(number: int) -> Chain:
+        rest = np.flatnonzero(table.part[:size] != number % c.PARTS)
+        prior = make_prior(
+            runs.levels,
+            len(rest),
+            orders=c.TERM_ORDERS,
+            edge=c.EDGE_CHANCE,
+            count_shape=1,
+            count_rate=1 / c.EXPECTED_TERMS,
+            g_scale=c.G_SCALE_A_RUN * len(rest),
+            noise_dof=outputs + 1 + noise.shrinkage,
+        )
+        # Padding conditions and factors are never proposed, or have no prior mass.
+        layout = np.append(prior.log_layout, np.full(factors + 1 - len(prior.log_layout), -np.inf))
+        prior = prior._replace(levels=pad(prior.levels, inputs), log_layout=layout, noise_scale=scale)
+        data, terms = (
+            collapse(x[rest], y[rest], weights[rest], step=128),
+            linear.take(independent(columns[rest])),
+        )
+        chain = new_chain(data, prior, runtime.key_data(runs.seed, number), start=terms)
+        # More slots would cost a second compilation, and only a large study has the terms to fill them.
+        most_terms = np.float64(max(chain.position.active.shape[-1], len(rest) // c.RUNS_A_TERM))
+        return chain._replace(
+            prior=prior._replace(max_terms=most_terms), position=chain.position._replace(aim=aim)
+        )
+
+    return [start(number) for number in range(count)]
 
 
 def _without_padding(draws: Draws, outputs: int) -> Draws:

@@ -3,22 +3,19 @@
 Both have a scale for each condition, so a condition with no effect gets a scale near zero and drops out.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
-from jaxbass import runtime
 from jaxbass.basics.ragged import some_of
-from jaxbass.gp import exact
 from jaxbass.methods.joint import constants as c
-from jaxbass.methods.joint.forward.interface import Runs
-from jaxbass.methods.joint.forward.linear import linear_columns, linear_terms
-from jaxbass.runtime import pad, round_up
+from jaxbass.methods.joint.forward.table import Table
+from jaxbass.runtime import once, pad, round_up
+from jaxbass.spline.marginal import inverse_root
 
 
 class Scales(NamedTuple):
@@ -34,84 +31,73 @@ class Tuned(NamedTuple):
     process: Scales
 
 
-class _Padded(NamedTuple):
-    """Runs padded with zeros to one of a few shapes, so that most studies share one compiled program."""
-
-    columns: Any  # [run, linear term]
-    owners: Any  # [linear term, condition]: 1 where the term belongs to the condition
-    y: Any
-    weights: Any
-    outputs: Any
+def tuning_runs(table: Table) -> np.ndarray:
+    """[part, run]: the places of the runs to tune on without each part, padded with −1."""
+    others = [np.flatnonzero((table.part != k) & (table.weights > 0)) for k in range(c.PARTS)]
+    chosen = [places[some_of(len(places), c.MOST_TUNING_RUNS)] for places in others]
+    size = round_up(max(map(len, chosen)), c.TUNING_RUNS_STEP)
+    return np.array([pad(places + 1, size) - 1 for places in chosen])
 
 
-def tune(tables: Sequence[Runs]) -> list[Tuned]:
-    items = [_padded(runs.where(some_of(len(runs.x), c.MOST_TUNING_RUNS))) for runs in tables]
-    working_bytes = 100 * max(len(item.y) ** 2 for item in items)
-    found = runtime.in_batches(runtime.compiled(_climb), items, working_bytes)
-    return [_unpadded(tuned, len(runs.levels)) for tuned, runs in zip(found, tables, strict=True)]
+def tune(table: Table, places: Array) -> Tuned:
+    """On the runs at `places`: first the slopes alone, and then all scales."""
+    weights, y = table.weights[places] * (places >= 0), table.y[:, places]
+    y -= (y @ weights / weights.sum())[:, None]
+    runs = table._replace(y=y, weights=weights, columns=table.columns[:, places])
+    ones = jnp.ones(runs.owners.shape[1])
+    usual = Scales(np.log(c.USUAL_SLOPE) * ones, jnp.log(c.USUAL_CURVED), np.log(c.USUAL_ROUGHNESS) * ones)
+    start, unravel = ravel_pytree(usual)
+    highest = ravel_pytree(Scales(np.inf * ones, jnp.log(c.LARGEST_CURVED), np.inf * ones))[0]
+
+    def stage(logs: Array, curved: Array) -> tuple[Array, Array]:
+        def step(carry: Any) -> Any:
+            # Rprop suits scales that span many decades. optax's acts on each gradient one step late, and so
+            # needs twice as many.
+            logs, last, _, number = carry
+            downhill = -jax.grad(lambda logs: _loss(unravel(logs), usual, curved, runs))(logs)
+            length = jnp.where(
+                last == 0, np.inf, abs(last) * jnp.where(downhill * last > 0, c.STEP_GROWTH, 0.5)
+            )
+            move = jnp.sign(downhill) * jnp.minimum(length, c.LONGEST_STEP)
+            moved = jnp.minimum(logs + move, highest)
+            return moved, move, downhill @ (moved - logs), number + 1
+
+        def climbing(carry: Any) -> Array:
+            return (carry[2] > c.LEAST_TUNING_GAIN) & (carry[3] < c.MOST_TUNING_STEPS)
+
+        logs = jax.lax.while_loop(climbing, step, (logs, 0 * logs, jnp.array(np.inf), jnp.array(0)))[0]
+        return logs, logs
+
+    return Tuned(*map(unravel, jax.lax.scan(stage, start, jnp.array([False, True]))[1]))
 
 
-def _unpadded(tuned: Tuned, conditions: int) -> Tuned:
-    return jax.tree.map(lambda leaf: leaf[:conditions] if leaf.ndim else leaf, tuned)
-
-
-def _padded(runs: Runs) -> _Padded:
-    conditions, outputs = runs.x.shape[1], runs.y.shape[1]
-    inputs, columns = linear_terms(runs.levels).input[:, 0], linear_columns(runs.x, runs.levels)
-    # On these columns, `Kernel`'s linear part is a dot product, and its distance is Euclidean.
-    columns = np.where(runs.levels[inputs] > 0, columns / np.sqrt(2), columns - 0.5)
-    rows, width = round_up(len(runs.x), c.TUNING_RUNS_STEP), round_up(len(inputs), c.CONDITIONS_STEP)
-    owners = pad(np.eye(round_up(conditions, c.CONDITIONS_STEP))[inputs], width)
-    y = pad(pad(runs.y - runs.y.mean(0), round_up(outputs, 2 * c.SUMMARIES_STEP), 1), rows)
-    return _Padded(pad(pad(columns, width, 1), rows), owners, y, pad(runs.weights, rows), np.float64(outputs))
-
-
-def _kernel_matrix(scales: Scales, curved: Array, runs: _Padded) -> Array:
+def _kernel_matrix(scales: Scales, curved: Array, runs: Table) -> Array:
     """`Kernel`'s covariance among the runs. As matrix products, it and its gradient cost a fifth as much."""
     slopes, variance, roughness = jax.tree.map(jnp.exp, scales)
-    linear, products = (runs.columns * (runs.owners @ each) @ runs.columns.T for each in (slopes, roughness))
-    halves = runs.columns**2 @ (runs.owners @ roughness) / 2
+    columns = once(runs.columns.T - 0.5)
+    linear, products = (columns * (runs.owners @ each) @ columns.T for each in (slopes, roughness))
+    halves = columns**2 @ (runs.owners @ roughness) / 2
     return c.FLAT_VARIANCE + linear + curved * variance * jnp.exp(products - halves - halves[:, None])
 
 
-def _climb(runs: _Padded) -> Tuned:
-    """Tune the slopes alone, and then all scales. Rprop's steps suit scales that span many decades."""
-    ones = jnp.ones(runs.owners.shape[1])
-    usual = Scales(np.log(c.USUAL_SLOPE) * ones, jnp.log(c.USUAL_CURVED), np.log(c.USUAL_ROUGHNESS) * ones)
-    optimiser = optax.rprop(0.7, eta_plus=1.3, max_step_size=2)
-
-    def step(curved: Array, carry: tuple[Scales, Any]) -> tuple[Scales, Any]:
-        scales, memory = carry
-        gradient = jax.grad(_loss)(scales, usual, curved, runs)
-        update, memory = optimiser.update(gradient, memory)
-        scales = optax.apply_updates(scales, update)
-        return scales._replace(curved=jnp.minimum(scales.curved, np.log(c.LARGEST_CURVED))), memory
-
-    def stage(scales: Scales, curved: Array) -> tuple[Scales, Scales]:
-        steps = jnp.where(curved, c.PROCESS_STEPS, c.LINEAR_STEPS)
-        start = scales, optimiser.init(scales)
-        scales, _ = jax.lax.fori_loop(0, steps, lambda _, carry: step(curved, carry), start)
-        return scales, scales
-
-    _, both = jax.lax.scan(stage, usual, jnp.array([False, True]))
-    return Tuned(*(jax.tree.map(lambda leaf, k=k: leaf[k], both) for k in range(2)))
-
-
-def _loss(scales: Scales, usual: Scales, curved: Array, runs: _Padded) -> Array:
+def _loss(scales: Scales, usual: Scales, curved: Array, runs: Table) -> Array:
     """A function whose gradient at `scales` is that of −log(prior × evidence).
 
     The prior on the noise covariance has no preferred scale, or the kernel would grow to meet it.
     The evidence's gradient in the kernel matrix is known in closed form, which spares differentiating a
     Cholesky factorisation, and lets the number of outputs leave out the padding.
     """
-    matrix = _kernel_matrix(scales, curved, runs)
-    whitener = exact.whitener_of(jax.lax.stop_gradient(matrix), runs.weights)
-    whitened = whitener @ runs.y
-    solved, scatter = whitener.T @ whitened, whitened.T @ whitened
+    matrix, roots = _kernel_matrix(scales, curved, runs), jnp.sqrt(runs.weights)
+    total = roots[:, None] * jax.lax.stop_gradient(matrix) * roots + jnp.eye(len(roots))
+    # The transposes are free, since LAPACK works on columns. Products of rows are the fast ones.
+    whitener = once(inverse_root(total.T).T * roots[:, None])
+    precision = whitener @ whitener.T
+    solved = precision @ runs.y.T
+    scatter = runs.y @ solved
     inverse = jnp.linalg.inv(scatter + jnp.diag(c.TUNING_RIDGE * jnp.diag(scatter) + 1e-12))
     inverse += c.TUNING_RIDGE * jnp.diag(jnp.diag(inverse))
     dof = jnp.sum(runs.weights > 0) - 1
-    slope = runs.outputs * whitener.T @ whitener - dof * solved @ inverse @ solved.T
+    slope = runs.outputs * precision - solved @ (dof * inverse) @ solved.T
     offsets = jax.tree.map(
         lambda scale, centre, sd: jnp.sum(((scale - centre) / sd) ** 2),
         scales,

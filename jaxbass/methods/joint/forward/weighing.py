@@ -1,156 +1,126 @@
-"""Fitting the forward model: its members are weighed, and its noise is set, by held-out residuals.
+"""The compiled steps of fitting the forward model, which weigh its members and set its noise.
 
 The runs are dealt into parts. Kernel scales and spline terms are chosen once without each part. A run's
 held-out residual uses those that were chosen without its part, and coefficients fitted without the run.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from scipy.optimize import nnls
+from jax import Array
 
-from jaxbass import runtime
-from jaxbass.basics.progress import Report
 from jaxbass.methods.joint import constants as c
-from jaxbass.methods.joint.forward.interface import Forward, Runs
-from jaxbass.methods.joint.forward.linear import linear_terms
-from jaxbass.methods.joint.forward.members import SmoothBasis, SplineAverage, constant_and_linear
-from jaxbass.methods.joint.forward.noise import HeldOut, NoiseModel
+from jaxbass.methods.joint.forward.linear import small_inverses
+from jaxbass.methods.joint.forward.members import NO_VARIANCE, Regression, SmoothBasis, SplineDraws
+from jaxbass.methods.joint.forward.noise import HeldOut, NoiseModel, Normalisers, fit_noise, quantile
 from jaxbass.methods.joint.forward.power import likelihood_power
-from jaxbass.methods.joint.forward.splines import run_chains, start_chain
 from jaxbass.methods.joint.forward.stack import Stack
-from jaxbass.methods.joint.forward.tuning import Tuned, tune
-from jaxbass.runtime import pad, round_up
-from jaxbass.spline.chain import Chain, Draws
-from jaxbass.spline.sampler import join
+from jaxbass.methods.joint.forward.table import Table
+from jaxbass.methods.joint.forward.tuning import tune
+from jaxbass.runtime import map_small, once
+from jaxbass.spline.marginal import cholesky, inverse_root
 
 MEMBERS = ("none", "linear", "gp", "bass")
 
 
-class Fitted(NamedTuple):
-    forward: Forward  # its fields are [draw, ...], and a stack is one draw
-    parts: list[Draws]  # the spline's draws, if it is a member
-    converged: bool
+def smooth_bases(item: tuple[Table, Array]) -> SmoothBasis:
+    """From a table and its `tuning_runs`: a basis for each part, and a last one with their mean scales."""
+    table, places = item
+    tuned = map_small(lambda rest: tune(table, rest), places)
+    tuned = jax.tree.map(lambda logs: jnp.concatenate([logs, logs.mean(0, keepdims=True)]), tuned)
+    return map_small(lambda scales: SmoothBasis.of(table, scales), tuned)
 
 
-class _Pilot(NamedTuple):
-    """A study once its smooth members are weighed. That tells the spline how noisy each run is."""
+class Weighing(NamedTuple):
+    """What `weigh` takes. A study is weighed twice: as a pilot with no spline, and then in full."""
 
-    runs: Runs
-    part: np.ndarray  # [run]
-    bases: list[SmoothBasis]  # tuned without each part
-    noise: NoiseModel
-
-    @classmethod
-    def of(cls, runs: Runs, part: np.ndarray, tuned: Sequence[Tuned]) -> "_Pilot":
-        bases = [SmoothBasis.of(runs, each) for each in tuned]
-        return cls(runs, part, bases, _weigh(runs, _smooth_held_out(runs, part, bases), np.ones(3, bool))[1])
-
-    @property
-    def reweighted(self) -> Runs:
-        return self.runs._replace(weights=self.noise.weights)
-
-    def chains(self, count: int) -> list[Chain]:
-        return [
-            start_chain(self.reweighted.where(self.part != number % c.PARTS), self.noise, number)
-            for number in range(round_up(count, c.PARTS))
-        ]
+    table: Table
+    normalisers: Normalisers
+    bases: SmoothBasis  # from `smooth_bases`
+    spline: SplineDraws
+    allowed: Any  # [member]
+    is_pilot: Any  # if so, only the noise is wanted
+    covariance: Any  # [summary, summary]: a first guess at the noise, against which errors are measured
+    weights: Any  # [run]: and at each run's precision
 
 
-def fit_stacks(
-    tables: Sequence[Runs], members: Sequence[str], iterations: int, chains: int, report: Report
-) -> list[Fitted]:
-    """A forward model of each table, from the named `MEMBERS`."""
-    parts = [np.random.default_rng(runs.seed).permutation(len(runs.x)) % c.PARTS for runs in tables]
-    pairs = list(zip(tables, parts, strict=True))
-    tuned = iter(tune([runs.where(part != k) for runs, part in pairs for k in range(c.PARTS)]))
-    studies = [(runs, part, [next(tuned) for _ in range(c.PARTS)]) for runs, part in pairs]
-    pilots = runtime.in_threads(lambda study: _Pilot.of(*study), studies)
-    splines: list[tuple[list[Draws], bool]] = [([], True)] * len(pilots)
-    if "bass" in members:
-        outputs = [runs.y.shape[1] for runs in tables]
-        splines = run_chains([pilot.chains(chains) for pilot in pilots], outputs, iterations, report)
+def weigh(given: Weighing) -> tuple[Stack, NoiseModel]:
+    """The weighted average of the members that has the least held-out error, and its noise."""
+    table, reweighted = given.table, given.table._replace(weights=given.weights)
+    smooth = map_small(lambda basis: basis.regressions(reweighted), given.bases)
+    spline, by_spline = jax.lax.cond(
+        given.allowed[-1],
+        lambda: given.spline.averaged(reweighted),
+        lambda: (
+            jnp.zeros((len(table.y), len(given.spline.terms.input))),
+            jnp.zeros((c.PARTS, *table.y.shape)),
+        ),
+    )
+    # The spline's variance would be costly to compute, so the process's stands in for it.
+    by_part = [*(fit.held_out for fit in smooth), HeldOut(by_spline, smooth[-1].held_out.variances)]
+    residuals, variances = (
+        once(jnp.stack([sum((table.part == k) * each[k] for k in range(c.PARTS)) for each in field]))
+        for field in zip(*by_part, strict=True)
+    )
+    errors = inverse_root(given.covariance) @ residuals * jnp.sqrt(given.weights)
+    shares = best_shares(errors.reshape(len(MEMBERS), -1), given.allowed)
+    average = HeldOut(jnp.tensordot(shares, residuals, 1), shares @ variances)
+    noise, standardised = fit_noise(average, table, given.normalisers)
 
-    def finish(i: int) -> Fitted:
-        draws, converged = splines[i]
-        stack = _stack(pilots[i], draws, np.isin(MEMBERS, members))
-        parts = [join(draws)] if draws else []
-        return Fitted(runtime.stack([stack]), parts, converged)
-
-    return runtime.in_threads(finish, range(len(pilots)))
-
-
-def _stack(pilot: _Pilot, chains: list[Draws], allowed: np.ndarray) -> Stack:
-    runs = pilot.reweighted
-    held_out = _smooth_held_out(runs, pilot.part, pilot.bases)
-    if chains:
-        spline = SplineAverage.of(runs, chains)
-        by_part = np.array([np.mean(spline.residuals[k :: c.PARTS], 0) for k in range(c.PARTS)])
-        # The spline's variance would be costly to compute, so the process's stands in for it.
-        held_out.append(HeldOut(by_part[pilot.part, np.arange(len(runs.x))], held_out[-1].variances))
-    shares, noise = _weigh(pilot.runs, held_out, allowed[: len(held_out)], pilot.noise)
-    shares = pad(shares, len(MEMBERS))
-
-    tuned = jax.tree.map(lambda *scales: np.mean(scales, 0), *(basis.tuned for basis in pilot.bases))
-    smooth = SmoothBasis.of(runs, tuned)
-    fits, variance_shares = smooth.regressions(runs), [*shares[:2], shares[2:].sum()]
-    coefficients = np.tensordot(shares[:-1], [fit.coefficients for fit in fits], 1)
-    roots = [np.sqrt(share) * fit.root for share, fit in zip(variance_shares, fits, strict=True)]
-    variances = shares[: len(held_out)] @ np.array([each.variances for each in held_out])
-    linear = linear_terms(runs.levels)
-    terms = jax.tree.map(lambda field: np.vstack([0 * field[:1], field]), linear)  # all zeros is the constant
-    if shares[-1]:
-        terms = jax.tree.map(lambda *fields: np.vstack(fields), terms, spline.terms)
-        coefficients[c.BUMPS] += shares[-1] * spline.level
-        coefficients = np.vstack([coefficients, shares[-1] * spline.coefficients])
-    width = round_up(len(terms.input), c.TERMS_STEP)
-    terms = jax.tree.map(lambda field: pad(field, width), terms)
+    basis, fits = jax.tree.map(lambda field: field[-1], (given.bases, smooth))
+    coefficients, root = _mixed(fits, shares)
     stack = Stack(
-        kernel=smooth.kernel,
-        centres=smooth.centres,
-        terms=terms,
-        coefficients=pad(coefficients, c.BUMPS + width),
-        root=np.linalg.qr(np.vstack(roots), mode="r"),
-        bump_whitener=smooth.whitener,
-        curved=variance_shares[-1] * smooth.curved,
-        most_variance=max(1.0, c.VARIANCE_HEADROOM * np.quantile(variances, 0.9)),
+        centres=table.columns[:, basis.centres],
+        roughness=table.owners @ jnp.exp(basis.tuned.process.roughness),
+        bump_whitener=basis.whitener,
+        terms=given.spline.terms,
+        coefficients=jnp.pad(shares[-1] * spline, ((0, 0), (c.BUMPS, 0)))
+        .at[:, : len(root)]
+        .add(coefficients),
+        root=root,
+        curved=shares[2:].sum() * basis.curved,
+        most_variance=jnp.maximum(
+            1, c.VARIANCE_HEADROOM * quantile(average.variances, table.weights > 0, 0.9)
+        ),
         noise_trend=noise.trend,
         covariance=noise.covariance,
         dof=noise.dof,
         shares=shares,
-        power=1.0,
+        power=jnp.ones(()),
     )
-    power = likelihood_power(stack, runs, noise)
-    # With no categorical condition, a prediction need not look for subsets of levels.
-    return stack._replace(power=power, terms=terms if runs.levels.any() else terms._replace(subset=None))
+    power = jax.lax.cond(
+        given.is_pilot, lambda: stack.power, lambda: likelihood_power(stack, table, standardised)
+    )
+    return stack._replace(power=power), noise
 
 
-def _smooth_held_out(runs: Runs, part: np.ndarray, bases: Sequence[SmoothBasis]) -> list[HeldOut]:
-    """For "none", "linear" and "gp", with each run's from the basis that was tuned without it."""
-    by_part = [[fit.held_out for fit in basis.regressions(runs)] for basis in bases]
-    return jax.tree.map(lambda *each: np.array(each)[part, np.arange(len(part))], *by_part)
+def best_shares(errors: Array, allowed: Array) -> Array:
+    """The shares of the `allowed` members whose mix of their errors [member, error] has the least squares.
+
+    Each subset of the members has a best mix in closed form. The answer is the best with no negative share.
+    """
+    subsets = np.array(list(product([False, True], repeat=len(errors)))[1:]).T  # [member, subset]
+    products, identity = errors @ errors.T, jnp.eye(len(errors))
+    products += jnp.diag(1e-10 * jnp.diag(products) + 1e-100)  # two members may be the same
+    within = jnp.where(subsets & subsets[:, None], products[..., None], identity[..., None])
+    shares = jnp.sum(small_inverses(within, len(errors)) * subsets, 1)
+    usable = jnp.all((shares >= 0) & (allowed[:, None] | ~subsets), 0)
+    best = shares[:, jnp.where(usable, shares.sum(0), -1).argmax()]  # a mix's squared error is 1 / that sum
+    return once(best / best.sum())
 
 
-def _weigh(
-    runs: Runs, members: list[HeldOut], allowed: np.ndarray, pilot: NoiseModel | None = None
-) -> tuple[np.ndarray, NoiseModel]:
-    """The members' shares in the weighted average that has the least held-out error, and its noise."""
-    residuals, variances = (np.array(field) for field in zip(*members, strict=True))
-
-    def noise_of(shares: np.ndarray) -> NoiseModel:
-        average = HeldOut(np.tensordot(shares, residuals, 1), shares @ variances)
-        return NoiseModel.fit(average, runs.weights, constant_and_linear(runs))
-
-    # Errors are measured against the noise of a first guess: the pilot's, or else the process's.
-    noise = pilot or noise_of(np.eye(len(members))[-1])
-    whitener = np.linalg.inv(np.linalg.cholesky(noise.covariance))
-    errors = residuals[allowed] @ whitener.T * np.sqrt(noise.weights)[:, None]
-    errors = errors.reshape(len(errors), -1).T
-    # With a last row of ones, the solution is proportional to the one whose shares add up to 1.
-    system = np.vstack([errors / np.linalg.norm(errors, axis=0).min(), np.ones(errors.shape[1])])
-    shares = np.zeros(len(members))
-    shares[allowed] = nnls(system, np.arange(len(system)) == len(system) - 1)[0]
-    shares /= shares.sum()
-    return shares, noise_of(shares)
+def _mixed(fits: list[Regression], shares: Array) -> tuple[Array, Array]:
+    """The smooth members' part of the stack's coefficients, and the stack's root."""
+    size = len(fits[-1].root)
+    coefficients, covariance = jnp.zeros_like(fits[-1].coefficients), jnp.zeros((size, size))
+    variance_shares = shares[0], shares[1], shares[2:].sum()
+    for fit, first, share, of_variance in zip(
+        fits, (c.BUMPS, c.BUMPS, 0), shares, variance_shares, strict=False
+    ):
+        margins = first, size - first - len(fit.root)
+        coefficients += share * jnp.pad(fit.coefficients, ((0, 0), margins))
+        covariance += of_variance * jnp.pad(fit.root.T @ fit.root, margins)
+    return coefficients, cholesky(covariance + jnp.diag(1e-12 * jnp.diag(covariance) + NO_VARIANCE)).T
