@@ -204,6 +204,16 @@ def compiled(function: Callable[..., Any], *static: Any) -> Callable[..., Any]:
     return _compile(function, static, devices())
 
 
+def jitted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, compiled for one device. It suits work that fills a device by itself."""
+    return _jit(function, devices()[0].platform)
+
+
+@cache
+def _jit(function: Callable[..., Any], platform: str) -> Any:
+    return jax.jit(function, compiler_options=CPU_COMPILER_OPTIONS if platform == "cpu" else None)
+
+
 @cache
 def _compile(function: Callable[..., Any], static: tuple[Any, ...], on: tuple[Any, ...]) -> Any:
     def over_stack(items: Any, shared: tuple[Any, ...]) -> Any:
@@ -213,8 +223,7 @@ def _compile(function: Callable[..., Any], static: tuple[Any, ...], on: tuple[An
         mesh, split = Mesh(np.array(on), ("items",)), PartitionSpec("items")
         spread = partial(jax.shard_map, mesh=mesh, in_specs=(split, PartitionSpec()), out_specs=split)
         over_stack = spread(over_stack, check_vma=False)
-    options = CPU_COMPILER_OPTIONS if on[0].platform == "cpu" else None
-    return jax.jit(lambda items, *shared: over_stack(items, shared), compiler_options=options)
+    return _jit(lambda items, *shared: over_stack(items, shared), on[0].platform)
 
 
 def map_leading(function: Callable[[Any], Any], items: Any) -> Any:
@@ -232,6 +241,11 @@ def map_small(function: Callable[[Any], Any], items: Any) -> Any:
 def once(arrays: Tree) -> Tree:
     """In a compiled program, compute these once and store them. XLA would redo them inside each reader."""
     return jax.lax.optimization_barrier(arrays)
+
+
+def in_order(array: jax.Array) -> jax.Array:
+    """`once`, and stored row by row. XLA would leave a transposed array as it lay, and read it in strides."""
+    return once(once(array.ravel()).reshape(array.shape))
 
 
 def round_up(size: int, multiple: int) -> int:

@@ -44,45 +44,45 @@ class NormalScores(NamedTuple):
         return NormalScores(*(field[:, extra : extra + SCORE_KNOTS] for field in self))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """On the device: every fold scores all its particles, and `np.interp` takes ten times as long."""
+        """On the device, since `np.interp` takes ten times as long."""
         rows = max(1, VALUES_A_TILE // values.shape[1])
-        *tiles, last = np.split(np.asarray(values, float), range(rows, len(values), rows))
-        rises, gaps = np.diff(self.scores), np.diff(self.knots)
-        ramps = self.knots[:, :-1], rises / np.maximum(gaps, 1e-300), rises, self.scores[:, :1]
+        tiles = np.split(np.asarray(values, float).T, range(rows, len(values), rows), axis=1)
         with runtime.using():
-            compiled = runtime.compiled(_sum_of_ramps)
-            scored = runtime.in_batches(
-                lambda stack: compiled(stack, *ramps), [*tiles, runtime.pad(last, rows)], 24 * VALUES_A_TILE
+            score = runtime.jitted(NormalScores.on_device)
+            scored = runtime.in_threads(
+                lambda tile: np.asarray(score(self, runtime.pad(tile, rows, 1))), tiles
             )
         return np.hstack(scored)[:, : len(values)].T
+
+    def on_device(self, values: Array) -> Array:
+        """The same of values [feature, ...], as a sum of ramps. With no search, that is one fast loop."""
+        slopes = jnp.diff(self.scores) / jnp.maximum(jnp.diff(self.knots), 1e-300)
+        total, knots, slopes = (
+            jnp.expand_dims(part.T, range(2, values.ndim + 1))
+            for part in (self.scores[:, :1], self.knots, runtime.once(slopes))
+        )
+        total, reached = total[0], [jnp.where(values < knot, values, knot) for knot in knots]
+        for slope, start, end in zip(slopes, reached[:-1], reached[1:], strict=True):
+            total += slope * (end - start)
+        return total.astype(jnp.float32)
 
     def invert(self, scores: np.ndarray) -> np.ndarray:
         return np.column_stack(
             [np.interp(*row) for row in zip(scores.T, self.scores, self.knots, strict=True)]
         )
 
-    def far_outside(self, values: np.ndarray) -> np.ndarray:
-        """Rows with a value over twice as far from the median as the outer knots are, on its longer side."""
+    @property
+    def reach(self) -> np.ndarray:
+        """[end, feature]: twice as far from the median as the outer knots are, on its longer side."""
         low, median, high = self.inner.knots[:, [0, SCORE_KNOTS // 2, -1]].T
         reach = np.maximum(high - median, median - low)
-        reach = np.where(reach > 0, 2 * reach, np.inf)
-        far = np.zeros(len(values), bool)
-        far[np.flatnonzero((values > median + reach) | (values < median - reach)) // len(median)] = True
-        return far
+        return median + np.outer([-2, 2], np.where(reach > 0, reach, np.inf))
 
 
 def _extended(knots: np.ndarray) -> np.ndarray:
     """One more knot on each side, twice as far from the median, to tell samples beyond the range apart."""
     median = knots[:, [SCORE_KNOTS // 2]]
     return np.hstack([2 * knots[:, :1] - median, knots, 2 * knots[:, -1:] - median])
-
-
-def _sum_of_ramps(values: Array, starts: Array, slopes: Array, rises: Array, total: Array) -> Array:
-    """[feature, row] from values [row, feature]. With no search and no lookup, this is one fused loop."""
-    for start, slope, rise in zip(*(part.T[..., None] for part in (starts, slopes, rises)), strict=True):
-        line = (values.T - start) * slope
-        total += jnp.where(line < 0, 0, jnp.where(line > rise, rise, line))
-    return total.astype(jnp.float32)
 
 
 @saved_as("standard")
@@ -107,5 +107,10 @@ class StandardScores(NamedTuple):
     def invert(self, scores: np.ndarray) -> np.ndarray:
         return self.mean + scores * self.sd
 
-    def far_outside(self, values: np.ndarray) -> np.ndarray:
-        return np.zeros(len(values), bool)
+    def on_device(self, values: Array) -> Array:
+        """The same of values [feature, ...]."""
+        return ((values.T - self.mean) / jnp.where(self.sd > 0, self.sd, np.inf)).T.astype(jnp.float32)
+
+    @property
+    def reach(self) -> np.ndarray:
+        return np.outer([-np.inf, np.inf], np.ones(len(self.sd)))

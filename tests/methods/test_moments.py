@@ -10,7 +10,7 @@ from jaxbass.basics.ragged import Ragged, lone
 from jaxbass.methods.joint.constants import SPREAD_FLOOR
 from jaxbass.methods.joint.summaries.coordinates import Coordinates
 from jaxbass.methods.joint.summaries.directions import for_particles
-from jaxbass.methods.joint.summaries.moments import Moments
+from jaxbass.methods.joint.summaries.moments import measure, shape_statistics
 from jaxbass.methods.joint.summaries.sample_noise import Reserve
 from jaxbass.methods.joint.summaries.screening import Screen
 from jaxbass.methods.scores import VALUES_A_TILE, NormalScores
@@ -81,7 +81,9 @@ def test_spread_is_the_log_covariance_and_nearly_unbiased_in_small_samples():
     rng, covariance = np.random.default_rng(1), np.array([[1.3, 0.3], [0.3, 0.8]])
     expected = logm((covariance + SPREAD_FLOOR * np.eye(2)) / (1 + SPREAD_FLOOR)).ravel()
     for count, tolerance in [(5, 0.15), (20, 0.03), (200, 0.01)]:
-        found = Moments.of(Ragged.of(rng.multivariate_normal([3, 0], covariance, (4000, count)))).spread
+        found = measure(Ragged.of(rng.multivariate_normal([3, 0], covariance, (4000, count))), np.eye(2))[
+            0
+        ].spread
         np.testing.assert_allclose(found.mean(0), expected, atol=tolerance)
 
 
@@ -90,7 +92,7 @@ def test_resampling_finds_the_sampling_variance_of_the_means(count):
     rng = np.random.default_rng(2)
     runs = Ragged.of([rng.normal(size=3) + rng.normal(size=(300, 3)) for _ in range(30)])
     unchanged = Coordinates(None, np.zeros(3), np.eye(3), np.eye(3), None)
-    directions = for_particles(runs, Moments.of(runs), unchanged, SCREEN, None).directions
+    directions = for_particles(runs, unchanged, SCREEN, None).directions
     model = Reserve.of(runs, None, directions).resampled(directions, count)
     np.testing.assert_allclose(np.diag(model.covariance)[:3] * count, 1, atol=0.3)
     assert np.all(model.slope[:3] > 0.9)

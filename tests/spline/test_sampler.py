@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import nbinom
+from scipy.stats import chi2, kstest, nbinom
 
 from jaxbass import runtime
 from jaxbass.spline import sampler
@@ -176,4 +176,4 @@ def test_chi_square_draws_have_their_law(dof):
     normal = np.random.default_rng(0).normal(size=(NORMALS_A_CHI_SQUARE, 50_000))
     with runtime.using():
         draws = jax.jit(chi_square)(normal, np.full(50_000, float(dof)))
-    assert stats.kstest(draws, stats.chi2(dof).cdf).pvalue > 0.01
+    assert kstest(draws, chi2(dof).cdf).pvalue > 0.01

@@ -47,7 +47,7 @@ COMPONENT_PARTS = 5
 SCREENING_LEVEL, ADDITION_LEVEL = 0.02, 0.05
 # Single statistics come on top of the room above, so they are kept to one for every ten runs.
 RUNS_A_SINGLE = 10
-# Screening looks at this many particles of a run, which show its skewness to ±0.08.
+# Of very many features, screening looks at this many particles of a run, which show its skewness to ±0.08.
 SCREENED_PARTICLES = 1000
 # With one row a run, these numbers of components are tried. More must cut the error by this share, since
 # each one also adds to the covariance that has to be learned.
@@ -132,8 +132,6 @@ ENOUGH_TO_RESAMPLE = 40
 PARTICLES_DRAWN, RESAMPLES = 40_000, (150, 1000)
 # Under `size=`, a run is resampled if it lacks at most this share of the sample's sizes; at least 8 runs are.
 MOST_LACKING, FEWEST_MATCHED = 0.1, 8
-# The runs' weights need only a rough sampling variance, so it is found at this size, from so few resamples.
-PILOT_RESAMPLE, ROUGH_RESAMPLES = 64, (64, 64)
 # Some of every summary's noise is taken to be the run's own, or the largest run would outweigh all others.
 LARGEST_SAMPLING_SHARE = 0.9
 # Images' effects are learned from 20 to 400 images, which give a variance to ±30% and ±7%.

@@ -1,20 +1,22 @@
-"""The coordinates in which particles are summarised: scored, decorrelated, and rid of wild particles.
+"""The coordinates in which particles are summarised: scored, decorrelated, and rid of wild particles."""
 
-Folds are prepared on threads. `np.dot` lets the other threads run, where `@` with a small result does not.
-"""
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from typing import NamedTuple
-
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from scipy.special import chdtri, digamma
 
-from jaxbass.basics.components import principal_axes_of
+from jaxbass.basics.components import principal_axes
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.ragged import Ragged, thinned
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.summaries.moments import shape_statistics
 from jaxbass.methods.joint.summaries.screening import Screen
+from jaxbass.methods.joint.summaries.tiles import SHORTEST_CHUNK, Chunk, over_chunks
 from jaxbass.methods.scores import NormalScores, StandardScores
+from jaxbass.runtime import once, pad, single_precision
 
 
 class Coordinates(NamedTuple):
@@ -33,7 +35,9 @@ class Coordinates(NamedTuple):
         """For one row a run. Spectra are linear in what they measure, and normal scores would bend them."""
         scores = StandardScores.fit(runs)
         rows = scores(runs.means())
-        unused = ~np.isin(np.arange(rows.shape[1]), _distinct(rows, 1e-12))
+        centred = (rows - rows.mean(0)) / np.sqrt(len(rows))
+        distinct = _distinct(np.sum(centred**2, 0), lambda some: centred[:, some].T @ centred, 1e-12)
+        unused = ~np.isin(np.arange(rows.shape[1]), distinct)
         return cls(
             scores._replace(sd=np.where(unused, 0, scores.sd)), rows.mean(0) * ~unused, None, None, None
         )
@@ -42,64 +46,117 @@ class Coordinates(NamedTuple):
     def of_particles(cls, runs: Ragged, size: int | None, screen: Screen) -> "Coordinates":
         scores = NormalScores.fit(runs)
         pilot = runs.thinned(max(8, c.PILOT_PARTICLES // len(runs.counts)))
-        scored = pilot.holding(scores(pilot.values).astype(float, order="C"))
         features = _chosen_features(runs, scores, screen)
+        # With axes of the final shape, the program that places the particles also gives their scores.
+        blank = cls(scores, np.zeros(len(scores.knots)), np.eye(len(scores.knots))[:, features], None, None)
+        scored = pilot.holding(blank._placed(pilot, "scores")[0].astype(float))
         first = cls._fit(scores, scored, size, features)
-        tame = first._tame(pilot.values, scored.holding(scored.values @ first.axes))
-        return cls._fit(scores, scored.where(tame), size, features)
+        tame = first._placed(pilot, "tame")[0]
+        return first if tame.all() else cls._fit(scores, scored.where(tame), size, features)
 
     @classmethod
     def _fit(
         cls, scores: NormalScores, runs: Ragged, size: int | None, features: np.ndarray
     ) -> "Coordinates":
-        centre, within = runs.values.mean(0), runs.offsets(runs.means())
-        total, dof = runs.values - centre, len(within) - len(runs.counts)
-        axes = np.zeros((len(centre), len(features)))
+        means, (rows, count) = runs.means(), runs.values.shape
+        centre, within, dof = runs.counts @ means / rows, runs.offsets(means), rows - len(means)
+        axes = np.zeros((count, len(features)))
         axes[features, np.arange(len(features))] = 1
         if size is not None:
             axes[size] -= _slopes_on_size(within, size)[features]
-        mixed = total[:, features] if size is None else total @ axes
-        distinct = _distinct(mixed, 1e-4)
-        axes = axes[:, distinct]
-        whitened = dof >= c.PARTICLES_A_FEATURE * len(distinct)
+        # Scatters [axis, feature]. All that follows is algebra on these, and not on the particles.
+        inner = np.dot(within.T, within if size is None and len(features) == count else within @ axes).T
+        total = inner + ((means - centre) @ axes).T * runs.counts @ (means - centre)
+        mixed = total @ axes / rows
+        distinct = _distinct(np.diag(mixed), lambda some: mixed[some], 1e-4)
+        mixing, whitened = np.eye(len(features))[:, distinct], dof >= c.PARTICLES_A_FEATURE * len(distinct)
         if whitened:
-            axes = axes @ principal_axes_of(mixed[:, distinct], len(distinct))[0]
-        spread = within @ axes
-        covariance = np.dot(spread.T, spread) / dof + c.WHITENING_RIDGE * np.eye(axes.shape[1])
-        axes = (
-            axes
-            @ np.linalg.inv(np.linalg.cholesky(covariance if whitened else np.diag(np.diag(covariance)))).T
-        )
-        projected = total @ axes
-        gram = np.dot(projected.T, projected)
-        loadings = np.linalg.solve(gram + 1e-9 * np.diag(np.diag(gram)), np.dot(projected.T, total))
+            mixing = mixing @ principal_axes(mixed[np.ix_(distinct, distinct)], len(distinct))[0]
+        covariance = mixing.T @ inner @ axes @ mixing / dof + c.WHITENING_RIDGE * np.eye(mixing.shape[1])
+        root = np.linalg.cholesky(covariance if whitened else np.diag(np.diag(covariance)))
+        mixing = mixing @ np.linalg.inv(root).T
+        axes, total = axes @ mixing, mixing.T @ total
+        gram = total @ axes
+        loadings = np.linalg.solve(gram + 1e-9 * np.diag(np.diag(gram)), total)
         # A feature with many ties, such as one that is mostly zero, makes long jumps in ordinary particles.
         tied = np.diff(scores.scores).max(1) > c.SCORE_JUMP_OF_TIES
         jump = np.max(tied * np.ptp(scores.inner.scores, axis=1) ** 2 * np.sum(axes**2, 1))
-        usual = np.quantile(np.sum((within @ axes) ** 2, 1), c.ORDINARY_PARTICLES)
+        offsets = within @ axes
+        usual = np.quantile(np.einsum("ij,ij->i", offsets, offsets), c.ORDINARY_PARTICLES)
         return cls(scores, centre, axes, loadings, size, float(usual + jump), dof * whitened)
 
     def __call__(self, runs: Ragged) -> tuple[Ragged, np.ndarray]:
         """The coordinates of the particles that are not wild, and which these are."""
-        coordinates = runs.holding(self.of(runs.values))
-        tame = self._tame(runs.values, coordinates)
-        return coordinates.where(tame), tame
+        if self.axes is None and runs.counts.max() == 1:  # a lone row is never wild
+            return runs.holding(self.of(runs.values)), np.ones(len(runs.counts), bool)
+        coordinates, tame = self._placed(runs, "coordinates", "tame")
+        return runs.holding(coordinates).where(tame), tame
 
     def of(self, particles: np.ndarray) -> np.ndarray:
-        scored = self.scores(particles)
-        offsets = scored - self.centre.astype(scored.dtype)
-        return offsets if self.axes is None else offsets @ self.axes.astype(scored.dtype)
+        """The coordinates of all the particles."""
+        if self.axes is None:
+            return self.scores(particles) - self.centre
+        # They may be many, and are dealt into runs that fit the program of any other sample.
+        counts = np.bincount(np.arange(len(particles)) // SHORTEST_CHUNK)
+        return self._placed(Ragged(particles, counts), "coordinates")[0]
 
-    def _tame(self, particles: np.ndarray, runs: Ragged) -> np.ndarray:
-        """Particles that are neither far outside the study's values, nor far from their run's mean."""
-        offsets, axes = runs.offsets(runs.means()), runs.values.shape[1]
-        distances = np.einsum("ij,ij->i", offsets, offsets)
-        # A run's variance, from the geometric mean of its distances, which a few wild particles hardly move.
-        variance = np.exp(runs.holding(np.log(distances + 1e-6)).means() - digamma(axes / 2)) / 2
-        ordinary = max(chdtri(axes, c.WILD_CHANCE), self.wild_distance)
-        limit = c.WILD_MARGIN * ordinary * np.maximum(1, variance)
-        wild = self.scores.far_outside(particles) | (distances > runs.each_row(limit))
-        return ~wild | runs.each_row(runs.holding(wild).means() > c.MOST_WILD)
+    def _placed(self, runs: Ragged, *fields: str) -> list[np.ndarray]:
+        """The named fields of `_Placed`, with a row a particle."""
+        axes = len(self.centre) if self.axes is None else self.axes.shape[1]
+        # Axes that were dropped are padded back, so that the program depends on the features alone.
+        padded = None if self.axes is None else pad(self.axes, min(len(self.axes), c.MOST_FEATURES), 1)
+        farthest = c.WILD_MARGIN * max(chdtri(axes, c.WILD_CHANCE), self.wild_distance)
+        given = single_precision((self.centre, padded, farthest, 2 * np.exp(digamma(axes / 2))))
+        found = over_chunks(
+            _place, runs.holding(np.asarray(runs.values, float)), self.scores, self.scores.reach, *given
+        )
+        rows = [np.flatnonzero(chunk.real) for chunk, _ in found]
+
+        def joined(name: str) -> np.ndarray:
+            each = [getattr(placed, name) for _, placed in found]
+            each = [part.T for part in each] if name == "scores" else each
+            whole = np.concatenate([part.take(real, 0) for part, real in zip(each, rows, strict=True)])
+            return whole[:, :axes] if name == "coordinates" else whole
+
+        return [joined(name) for name in fields]
+
+
+class _Placed(NamedTuple):
+    """A chunk's particles, at every place of its tiles."""
+
+    scores: Array  # [feature, place]
+    coordinates: Array  # [place, axis]
+    tame: Array  # [place]: neither far outside the study's values, nor far from the mean of its run
+
+
+def _place(
+    chunk: Chunk,
+    scores: Any,
+    reach: Array,
+    centre: Array,
+    axes: Array | None,
+    farthest: Array,
+    typical: Array,
+) -> _Placed:
+    """In a run of unit variance, squared distances are about `typical`, and stay under `farthest`."""
+    values, real = chunk.tiled(), chunk.real
+    scored = once(scores.on_device(values)).reshape(len(values), -1)
+    centred = scored - centre[:, None]
+    coordinates = (centred if axes is None else once(axes.T) @ centred).reshape(-1, *real.shape)
+    distances = _column_sums((coordinates - chunk.each_tile(chunk.means(coordinates, real))) ** 2)
+    # A run's variance, from the geometric mean of its distances, which a few wild particles hardly move.
+    variance = jnp.exp(chunk.means(jnp.log(distances + 1e-6), real)) / typical
+    low, high = reach[..., None, None]
+    outside = _column_sums((values < low) | (values > high))
+    wild = once((outside > 0) | (distances > chunk.each_tile(farthest * jnp.maximum(1, variance))))
+    tame = ~wild | chunk.each_tile(chunk.means(wild, real) > c.MOST_WILD)
+    return _Placed(scored, coordinates.reshape(len(coordinates), -1).T, tame.ravel())
+
+
+def _column_sums(values: Array) -> Array:
+    """Over the first axis. On a CPU, `sum` takes ten times as long if that axis is short."""
+    ones, values = once((jnp.ones(len(values), jnp.float32), values.astype(jnp.float32)))
+    return jnp.tensordot(ones, values, 1)
 
 
 def _slopes_on_size(within: np.ndarray, size: int) -> np.ndarray:
@@ -122,16 +179,16 @@ def _chosen_features(runs: Ragged, scores: NormalScores, screen: Screen) -> np.n
     return np.sort(np.append(first, thinned(features[~clear], c.MOST_FEATURES - len(first))))
 
 
-def _distinct(columns: np.ndarray, tolerance: float) -> np.ndarray:
-    """The columns that vary and repeat no earlier one."""
-    centred = columns - columns.mean(0)
-    norms = np.linalg.norm(centred, axis=0)
-    varying = np.flatnonzero(norms > 1e-7 * np.sqrt(len(columns)))
-    if not len(varying):
+def _distinct(
+    variances: np.ndarray, covariances: Callable[[slice], np.ndarray], tolerance: float
+) -> np.ndarray:
+    """The columns that vary and repeat no earlier one, given some rows of their covariance at a time."""
+    varies = variances > 1e-14
+    if not varies.any():
         raise InputError("No feature varies in the training runs, so there is nothing to learn from.")
-    unit = (centred[:, varying] / norms[varying]).T
-    repeats = [  # in blocks, since all pairs of 20,000 columns would not fit in memory
-        np.tril(np.abs(np.dot(unit[start : start + 512], unit.T)) > 1 - tolerance, start - 1).any(1)
-        for start in range(0, len(varying), 512)
-    ]
-    return varying[~np.concatenate(repeats)]
+    sds, kept = np.sqrt(np.where(varies, variances, np.inf)), varies.copy()
+    for start in range(0, len(sds), 512):  # all pairs of 20,000 columns would not fit in memory
+        some = slice(start, start + 512)
+        alike = np.abs(covariances(some)) > np.outer((1 - tolerance) * sds[some], sds)
+        kept[some] &= alike.argmax(1) == np.arange(len(sds))[some]
+    return np.flatnonzero(kept)

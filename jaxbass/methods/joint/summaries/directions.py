@@ -9,7 +9,7 @@ from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.summaries.components import Components, outside
 from jaxbass.methods.joint.summaries.coordinates import Coordinates
 from jaxbass.methods.joint.summaries.curved import CurvedMap, straight_line_error
-from jaxbass.methods.joint.summaries.moments import LOG_SD, SKEW, Moments, shape_statistics
+from jaxbass.methods.joint.summaries.moments import LOG_SD, SKEW, Moments, measure
 from jaxbass.methods.joint.summaries.screening import Screen
 
 
@@ -29,16 +29,15 @@ class Directions(NamedTuple):
     single_kinds: np.ndarray  # [summary]: which of `shape_statistics` it is
     curved: CurvedMap | None = None  # if there is one, it maps all of those to the final summaries
 
-    def __call__(self, runs: Ragged, moments: Moments | None = None) -> Summarised:
-        """Of runs in `Coordinates`. Give their moments if they are at hand."""
-        moments = Moments.of(runs) if moments is None else moments
+    def __call__(self, runs: Ragged) -> Summarised:
+        """Of runs in `Coordinates`."""
+        return self.of_measured(*measure(runs, self.single_axes))
+
+    def of_measured(self, moments: Moments, statistics: np.ndarray) -> Summarised:
+        """From what `measure` gives along `single_axes`."""
         mean, spread = moments.mean - self.mean_centre, moments.spread - self.spread_centre
-        values = [mean @ self.mean_axes, spread @ self.spread_axes]
-        if len(self.single_kinds):
-            statistics = shape_statistics(
-                runs.holding(runs.values @ self.single_axes.astype(runs.values.dtype))
-            )
-            values.append(statistics[:, self.single_kinds, np.arange(len(self.single_kinds))])
+        singles = statistics[:, self.single_kinds, np.arange(len(self.single_kinds))]
+        values = [mean @ self.mean_axes, spread @ self.spread_axes, singles]
         summaries = np.hstack(values) if self.curved is None else self.curved(np.hstack(values))
         return Summarised(summaries, self.left_out(Moments(mean, spread, moments.minor_variance)))
 
@@ -55,12 +54,17 @@ class Choice(NamedTuple):
     values: np.ndarray  # [run, summary]
     remainders: np.ndarray  # [run, 3]
     optimism: np.ndarray  # [3]: by how much the runs' own remainders are smaller than those
+    means: np.ndarray  # [run, axis]
 
 
-def for_particles(
-    runs: Ragged, moments: Moments, coordinates: Coordinates, screen: Screen, components: int | None
-) -> Choice:
-    counts, axes = runs.counts, moments.mean.shape[1]
+def for_particles(runs: Ragged, coordinates: Coordinates, screen: Screen, components: int | None) -> Choice:
+    assert coordinates.loadings is not None
+    counts, axes = runs.counts, runs.values.shape[1]
+    features = coordinates.loadings / np.maximum(np.linalg.norm(coordinates.loadings, axis=0), 1e-9)
+    # With few features there is room for each axis's skewness. Two particles have none.
+    skewed = np.eye(axes, axes if axes <= c.MOST_AXES_FOR_SKEW and np.median(counts) > 2 else 0)
+    moments, statistics = measure(runs, np.hstack([features, skewed]))
+    statistics, along_axes = np.split(statistics, [features.shape[1]], axis=2)
     # Small runs count for less, or their sampling noise would choose the directions.
     weights = 1 / (1 / counts + 1 / np.median(counts))
     weights /= weights.sum()
@@ -73,9 +77,7 @@ def for_particles(
     room = max(0, room - means.axes.shape[1])
     spreads = Components.of(moments.spread, weights, min(c.MOST_SPREADS, room))
     spreads = spreads.first(_above(spreads, 2 * sampling))  # a log variance has a sampling variance of 2 / n
-    room -= spreads.axes.shape[1]
-    # With few features there is room for each axis's skewness. Two particles have none.
-    skews = min(axes, room) if axes <= c.MOST_AXES_FOR_SKEW and np.median(counts) > 2 else 0
+    skews = min(skewed.shape[1], room - spreads.axes.shape[1])
     directions = Directions(
         moments.mean.mean(0),
         means.axes,
@@ -84,25 +86,21 @@ def for_particles(
         np.eye(axes, skews),
         np.full(skews, SKEW),
     )
-
-    assert coordinates.loadings is not None
-    features = coordinates.loadings / np.maximum(np.linalg.norm(coordinates.loadings, axis=0), 1e-9)
-    some = runs.thinned(c.SCREENED_PARTICLES)
-    statistics = shape_statistics(some.holding(some.values @ features.astype(some.values.dtype)))
     if axes == 1 and spreads.axes.size:
         # The log SD repeats the spread, but for a trace that follows the run's size and would pass for exact.
         statistics[:, LOG_SD] = 0
-    directions = _with_singles(directions, runs, moments, statistics, features, screen)
+    directions, own = _with_singles(
+        directions, moments, along_axes[..., :skews], statistics, features, screen
+    )
     # Axes that were decorrelated on the runs' own particles fit those better than they will a sample's.
     excess = axes / (coordinates.whitened_on - axes) if coordinates.whitened_on else 0
-    return _corrected(directions, directions(runs, moments), means, spreads, excess * moments.minor_variance)
+    return _corrected(directions, own, means, spreads, excess * moments.minor_variance)
 
 
-def for_rows(
-    runs: Ragged, moments: Moments, effects: np.ndarray, screen: Screen, components: int | None
-) -> Choice:
+def for_rows(runs: Ragged, effects: np.ndarray, screen: Screen, components: int | None) -> Choice:
     """For one row a run, which has no spread. `effects` [run, effect] are the conditions' linear terms."""
-    count, features = moments.mean.shape
+    count, no_axes = len(runs.counts), np.zeros((runs.values.shape[1], 0))
+    moments, none = measure(runs, no_axes)
     weights, targets = np.full(count, 1 / count), (effects - effects.mean(0)) / effects.std(0)
     counts = [components] if components else np.minimum(c.MEANS_OF_ROWS, max(2, count // c.RUNS_A_SUMMARY))
     means, spreads = (
@@ -113,12 +111,11 @@ def for_rows(
     scores = means.offsets @ means.axes
     errors = np.array([straight_line_error(scores[:, :each], targets) for each in counts])
     means = means.first(counts[np.argmax(errors <= (1 + c.WORTHWHILE_GAIN) * errors.min())])
-    no_singles = np.zeros((features, 0)), np.zeros(0, int)
     directions = Directions(
-        moments.mean.mean(0), means.axes, moments.spread.mean(0), spreads.axes, *no_singles
+        moments.mean.mean(0), means.axes, moments.spread.mean(0), spreads.axes, no_axes, np.zeros(0, int)
     )
-    directions = _with_singles(directions, runs, moments, moments.mean[:, None], None, screen)
-    choice = _corrected(directions, directions(runs, moments), means, spreads, np.zeros(count))
+    directions, own = _with_singles(directions, moments, none[:, :1], moments.mean[:, None], None, screen)
+    choice = _corrected(directions, own, means, spreads, np.zeros(count))
     if curved := CurvedMap.fit(choice.values, targets):
         return choice._replace(directions=directions._replace(curved=curved[0]), values=curved[1])
     return choice
@@ -143,21 +140,28 @@ def _above(components: Components, sampling: float) -> int:
 
 def _with_singles(
     directions: Directions,
-    runs: Ragged,
     moments: Moments,
+    so_far: np.ndarray,
     statistics: np.ndarray,
     features: np.ndarray | None,
     screen: Screen,
-) -> Directions:
-    """Add those of the features' `statistics` [run, kind, feature] that tell what the components miss."""
-    most = max(2, len(statistics) // c.RUNS_A_SINGLE)
-    chosen = screen.additions(statistics.reshape(len(statistics), -1), directions(runs, moments).values, most)
+) -> tuple[Directions, Summarised]:
+    """Add those of the features' `statistics` [run, kind, feature] that tell what the summaries miss.
+
+    `so_far` has the same along `directions.single_axes`. Also returns the runs' summaries.
+    """
+    most, summaries = (
+        max(2, len(statistics) // c.RUNS_A_SINGLE),
+        directions.of_measured(moments, so_far).values,
+    )
+    chosen = screen.additions(statistics.reshape(len(statistics), -1), summaries, most)
     kinds, columns = np.divmod(chosen, statistics.shape[2])
     axes = np.arange(statistics.shape[2])[:, None] == columns if features is None else features[:, columns]
-    return directions._replace(
+    directions = directions._replace(
         single_axes=np.hstack([directions.single_axes, axes]),
         single_kinds=np.append(directions.single_kinds, kinds),
     )
+    return directions, directions.of_measured(moments, np.concatenate([so_far, statistics[..., columns]], 2))
 
 
 def _corrected(
@@ -167,6 +171,5 @@ def _corrected(
         [means.deflation(), spreads.deflation(), np.ones(len(directions.single_kinds))]
     )
     centre, optimism = own.values.mean(0), np.column_stack([means.optimism(), spreads.optimism(), minor])
-    return Choice(
-        directions, centre + deflation * (own.values - centre), own.remainders + optimism, optimism.mean(0)
-    )
+    values, remainders = centre + deflation * (own.values - centre), own.remainders + optimism
+    return Choice(directions, values, remainders, optimism.mean(0), directions.mean_centre + means.offsets)

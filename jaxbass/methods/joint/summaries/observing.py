@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxbass.basics.ragged import Ragged, lone
 from jaxbass.methods.joint import constants as c
-from jaxbass.methods.joint.summaries.moments import Moments
+from jaxbass.methods.joint.summaries.moments import Moments, measure
 from jaxbass.methods.joint.summaries.sample_noise import SampleNoise
 from jaxbass.methods.joint.summaries.summariser import Summariser
 from jaxbass.methods.protocol import Pairs, Unsized
@@ -53,13 +53,14 @@ def observe(
         moved /= c.LARGEST_INFERRED * summariser.scale
         inferred[name], usual = sharing * moved.T @ moved, usual + left
     covariance = noise.covariance + sharing * steps.T @ steps
+    low, high = summariser.coordinates.scores.reach
     return Observed(
         values=(values - noise.offset - noise.slope * summariser.centre) / summariser.scale,
         slope=noise.slope,
         covariance=covariance / np.outer(summariser.scale, summariser.scale),
         remainders=remainders,
         usual_remainders=usual,
-        far_outside=bool(summariser.coordinates.scores.far_outside(sample).mean() > 0.5),
+        far_outside=bool(np.any((sample < low) | (sample > high), 1).mean() > 0.5),
         wild=len(sample) - len(placed.values),
         runs=len(summariser.remainders),
         placed=placed.values,
@@ -98,8 +99,8 @@ def _effects(
     """
     placed = Ragged.of([each for pair in pairs for each in pair])
     placed = placed.holding(summariser.coordinates.of(placed.values))
-    moments = Moments.of(placed)
-    values = summariser.directions(placed, moments).values
+    moments, statistics = measure(placed, summariser.directions.single_axes)
+    values = summariser.directions.of_measured(moments, statistics).values
     steps, *moves = (factor * (field[::2] - field[1::2]) / 2 for field in (values, *moments))
     draws = np.random.default_rng(0).normal(size=(*shape, len(pairs)))
     return steps, np.abs(summariser.directions.left_out(Moments(*(draws @ move for move in moves))))

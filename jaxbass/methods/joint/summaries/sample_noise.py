@@ -47,9 +47,7 @@ class Reserve(NamedTuple):
         rows, counts = runs.holding(order).thinned(c.KEPT_A_RUN * np.isin(numbers, chosen))
         kept = Ragged(runs.values[rows], counts[chosen])
         reserve = cls(kept, None if sizes is None else sizes[rows], directions(kept).values)
-        reserve = reserve._replace(
-            largest=reserve._resamples(directions, reserve.most_drawn, None, c.RESAMPLES)[0]
-        )
+        reserve = reserve._replace(largest=reserve._resamples(directions, reserve.most_drawn, None)[0])
         # Resamples repeat particles, which narrows their spread. A real sample as large has no such bias.
         alike = reserve.resampled(directions, reserve.most_drawn)
         return reserve._replace(summaries=alike.offset + alike.slope * reserve.summaries)
@@ -58,17 +56,13 @@ class Reserve(NamedTuple):
     def most_drawn(self) -> int:
         return int(np.median(self.particles.counts))
 
-    def resampled(
-        self, directions: Directions, count: int, sizes: np.ndarray | None = None, rough: bool = False
-    ) -> SampleNoise:
+    def resampled(self, directions: Directions, count: int, sizes: np.ndarray | None = None) -> SampleNoise:
         """The noise of `count` particles, matched to the sample's `sizes` if those are given."""
         drawn, counts = min(count, self.most_drawn), self.particles.counts
         if self.largest is not None and drawn == self.most_drawn and sizes is None:
             (found, remainders), own = self.largest, self.summaries
         else:
-            (found, remainders), own = self._resamples(
-                directions, drawn, sizes, c.ROUGH_RESAMPLES if rough else c.RESAMPLES
-            )
+            (found, remainders), own = self._resamples(directions, drawn, sizes)
         whole = own - own.mean(0)
         slope = np.clip(np.sum(found.mean(1) * whole, 0) / np.maximum(np.sum(whole**2, 0), 1e-300), 0, 1)
         errors = (found - slope * own[:, None]).reshape(-1, own.shape[1])
@@ -79,11 +73,11 @@ class Reserve(NamedTuple):
         return SampleNoise(fading * errors.mean(0), 1 - fading * (1 - slope), fading * covariance, remainders)
 
     def _resamples(
-        self, directions: Directions, drawn: int, sizes: np.ndarray | None, limits: tuple[int, int]
+        self, directions: Directions, drawn: int, sizes: np.ndarray | None
     ) -> tuple[Summarised, np.ndarray]:
-        """Resamples [run, resample, ...], between `limits` in number, and their runs' own summaries."""
+        """Resamples [run, resample, ...], and their runs' own summaries."""
         runs = len(self.summaries)
-        repeats = -(-np.clip(c.PARTICLES_DRAWN // drawn, *limits) // runs)
+        repeats = -(-np.clip(c.PARTICLES_DRAWN // drawn, *c.RESAMPLES) // runs)
         # The seed is fixed because this is part of the emulator, whichever seed calibrates.
         uniform = np.random.default_rng(0).random((runs, repeats, drawn))
         starts, counts = self.particles.starts[:, None, None], self.particles.counts[:, None, None]

@@ -12,7 +12,6 @@ from jaxbass.methods.joint.forward.linear import independent, linear_columns, re
 from jaxbass.methods.joint.summaries.coordinates import Coordinates
 from jaxbass.methods.joint.summaries.directions import Directions, for_particles, for_rows
 from jaxbass.methods.joint.summaries.images import ImageEffects
-from jaxbass.methods.joint.summaries.moments import Moments
 from jaxbass.methods.joint.summaries.products import Products
 from jaxbass.methods.joint.summaries.sample_noise import Reserve
 from jaxbass.methods.joint.summaries.screening import Screen
@@ -49,15 +48,13 @@ class Summariser:
             Coordinates.of_particles(particles, size, screen) if many else Coordinates.of_rows(particles)
         )
         placed, tame = coordinates(particles)
-        moments = Moments.of(placed)
         if many:
-            directions, y, remainders, optimism = for_particles(
-                placed, moments, coordinates, screen, components
-            )
+            choice = for_particles(placed, coordinates, screen, components)
         else:
             columns = linear_columns(training.x, training.levels)
             effects = columns[:, independent(columns)]
-            directions, y, remainders, optimism = for_rows(placed, moments, effects, screen, components)
+            choice = for_rows(placed, effects, screen, components)
+        directions, y, remainders, optimism, means = choice
         runs = Runs(training.x, y - y.mean(0), np.ones(len(y)), training.levels, training.seed)
         reserve = images = None
         if many:
@@ -67,7 +64,7 @@ class Summariser:
             images = ImageEffects.fit(placed, np.concatenate(training.images)[tame], directions)
         scale = residual_sd(runs)
         runs = runs._replace(y=runs.y / scale)
-        scores = moments.mean if coordinates.loadings is None else moments.mean @ coordinates.loadings
+        scores = means if coordinates.loadings is None else means @ coordinates.loadings
         summariser = cls(
             coordinates=coordinates,
             directions=directions,
@@ -89,10 +86,8 @@ def _weights(runs: Runs, counts: np.ndarray, reserve: Reserve, directions: Direc
     """A run of n particles has noise Σ + W / n. A weight stands in for that, by W's share of the variance."""
     if counts.min() == counts.max():
         return np.ones(len(counts))
-    pilot = int(min(np.median(counts), c.PILOT_RESAMPLE))
-    sampling = (
-        np.diag(reserve.resampled(directions, pilot, rough=True).covariance) * pilot * np.mean(1 / counts)
-    )
+    drawn = reserve.most_drawn
+    sampling = np.diag(reserve.resampled(directions, drawn).covariance) * drawn * np.mean(1 / counts)
     share = np.mean(np.minimum(sampling / residual_sd(runs) ** 2, c.LARGEST_SAMPLING_SHARE))
     weights = 1 / (1 - share + share / counts / np.mean(1 / counts))
     return weights / weights.mean()

@@ -1,0 +1,85 @@
+"""Runs of any lengths as arrays of one shape, so that one compiled program serves them all."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbass import runtime
+from jaxbass.basics.ragged import Ragged
+
+TILES = 128
+VALUES_A_CHUNK = 2**18  # they stay in a CPU's cache, and take longer than a call does
+# A tile fills a vector register. Long ones would be mostly padding, so only huge runs get them.
+SHORTEST_TILE, LONGEST_TILE = 16, 128
+SHORTEST_CHUNK = TILES * SHORTEST_TILE
+
+
+class Chunk(NamedTuple):
+    """Some whole runs, cut into `TILES` tiles of equal length. A run's last tile is only partly filled."""
+
+    rows: Any  # [row, column], run after run, and padded to one tile more than they can fill
+    starts: Any  # [tile]: its first row
+    filled: Any  # [tile]: its number of rows
+    owners: Any  # [tile]: its run
+
+    @property
+    def real(self) -> Any:
+        """[tile, place]: where there is a row."""
+        return np.arange(len(self.rows) // (TILES + 1), dtype=np.int32) < self.filled[:, None]
+
+    def tiled(self) -> Array:
+        """[column, tile, place]. The values where there is no row are finite."""
+        length = self.real.shape[1]
+        tiles = jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(self.rows, start, length))(self.starts)
+        return runtime.in_order(tiles.reshape(-1, self.rows.shape[1]).T).reshape(-1, TILES, length)
+
+    def totals(self, of_tiles: Array) -> Array:
+        """[..., run] from [..., tile]."""
+        return of_tiles @ self._membership
+
+    def sums(self, values: Array, counted: Array) -> Array:
+        """[..., run] from [..., tile, place], over the places that are `counted`."""
+        return self.totals(jnp.where(counted, values, 0).sum(-1, dtype=jnp.float32))
+
+    def means(self, values: Array, counted: Array) -> Array:
+        return self.sums(values, counted) / jnp.maximum(self.sums(counted, counted), 1)
+
+    def each_tile(self, of_runs: Array) -> Array:
+        """[..., tile, 1] from [..., run]."""
+        return runtime.once(of_runs[..., self.owners, None])
+
+    @property
+    def _membership(self) -> Array:
+        return (self.owners[:, None] == jnp.arange(TILES)).astype(jnp.float32)
+
+
+def over_chunks(function: Callable[..., Any], runs: Ragged, *shared: Any) -> list[tuple[Chunk, Any]]:
+    """Each chunk of the runs, with the compiled `function(chunk, *shared)` of it."""
+    room = VALUES_A_CHUNK // TILES // runs.values.shape[1]
+    length = min(max(SHORTEST_TILE, 2 ** room.bit_length() // 2), LONGEST_TILE)
+    while length * TILES < runs.counts.max():
+        length *= 4  # each length costs a compilation
+    counts = -(-runs.counts // length)
+    run, ends = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts)
+    before = length * (np.arange(len(run)) - (ends - counts)[run])
+    starts, filled = runs.starts[run] + before, np.minimum(runs.counts[run] - before, length)
+    cuts = [0]
+    while cuts[-1] < len(run):
+        cuts.append(ends[np.searchsorted(ends, cuts[-1] + TILES, "right") - 1])
+
+    def work(tiles: slice) -> tuple[Chunk, Any]:
+        first = starts[tiles.start]
+        rows = runs.values[first : first + (TILES + 1) * length]
+        layout = starts[tiles] - first, filled[tiles], run[tiles] - run[tiles.start]
+        chunk = Chunk(
+            rows if len(rows) == (TILES + 1) * length else runtime.pad(rows, (TILES + 1) * length),
+            *(runtime.pad(part.astype(np.int32), TILES) for part in layout),
+        )
+        return chunk, jax.tree.map(np.asarray, runtime.jitted(function)(chunk, *shared))
+
+    with runtime.using():
+        return runtime.in_threads(work, [*map(slice, cuts[:-1], cuts[1:])])
