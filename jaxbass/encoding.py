@@ -1,7 +1,7 @@
 """Inputs by name and in the user's units, to and from the unit arrays that surfaces work on."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -85,9 +85,14 @@ class InputSpace:
             for name, (switch, absent) in study.blanks.items()
             if name in design and design[name].isna().any()
         }
-        plain = cls.of(design.ffill().bfill() if blanks else design, study.categorical, study.units)
-        ordered = [name for name in levels if name in study.ordered]
-        return replace(plain, levels=levels, log=study.log, ordered=ordered, sums=study.sums, blanks=blanks)
+        for name, each in levels.items():
+            enforce("levels", len(each), f"The categorical input {name!r}")
+        ranges = {name: (0, len(each) - 1) for name, each in levels.items()}
+        ranges |= {name: (np.nanmin(values), np.nanmax(values)) for name, values in study.numbers.items()}
+        names, ordered = list(study.conditions), [name for name in levels if name in study.ordered]
+        low, high = np.array([ranges[name] for name in names], float).T.copy()
+        units = {name: unit for name in names if (unit := study.units.get(name))}
+        return cls(names, levels, low, high, units, study.log, ordered, study.sums, blanks)
 
     def to_unit(self, name: str, values: Any) -> Any:
         """A numeric input's values on the unit scale."""
@@ -162,8 +167,9 @@ class InputSpace:
         for name in sorted(self.names, key=self.blanks.__contains__):  # switches before what they blank
             i = self.names.index(name)
             unit[:, i] = self.fill(name)
-            rows = ~self._blank_rows(name, unit) if name in self.blanks else np.ones(len(unit), bool)
-            if name not in self.blanks or rows.any():
+            if name not in self.blanks:
+                unit[:, i] = self._encoded(name, frame[columns.match(name, "column for the input")])
+            elif (rows := ~self._blank_rows(name, unit)).any():
                 unit[rows, i] = self._encoded(name, frame[columns.match(name, "column for the input")][rows])
         return unit
 
@@ -186,7 +192,7 @@ class InputSpace:
                 columns[name] = pd.Categorical.from_codes(codes, self.levels[name], name in self.ordered)
             else:
                 columns[name] = self.from_unit(name, values)
-        return pd.DataFrame(columns, index=range(len(unit)))
+        return pd.DataFrame(columns, index=range(len(unit)), copy=False)
 
     def _table(self, points: Any) -> pd.DataFrame:
         if not is_named(points, self.names):

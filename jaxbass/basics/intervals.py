@@ -34,4 +34,4 @@ def crps(draws: np.ndarray, truth: Any) -> Any:
     """The continuous ranked probability score E|X − truth| − E|X − X'| / 2, over the first axis."""
     errors = np.sort(np.asarray(draws, dtype=float) - truth, axis=0)
     ranks = 2 * np.arange(len(errors)) - len(errors) + 1
-    return np.abs(errors).mean(0) - np.tensordot(ranks, errors, 1) / len(errors) ** 2
+    return np.abs(errors).mean(0) - (errors.T @ ranks).T / len(errors) ** 2

@@ -4,6 +4,7 @@ Folds are prepared on threads, which a Python loop over runs would keep waiting 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -101,4 +102,10 @@ def thinned(rows: np.ndarray, most: int) -> np.ndarray:
 def some_of(count: int, most: int) -> np.ndarray:
     """Up to `most` of `count` places, in order. They are drawn at random, by a fixed seed, since a designed
     study repeats its levels at regular steps, and evenly spaced runs could all share one."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+    return np.sort(shuffled(count)[:most])
+
+
+@lru_cache
+def shuffled(count: int) -> np.ndarray:
+    """The places up to `count`, in a random order that is always the same. Do not change the result."""
+    return np.random.default_rng(0).permutation(count)

@@ -36,12 +36,18 @@ class Stretch(NamedTuple):
     rivals: int  # how many conditions could raise an alarm of this kind
 
     def share(self, draws: np.ndarray) -> float:
-        return float(np.mean((draws > self.low) & (draws < self.high)))
+        return np.count_nonzero((draws > self.low) & (draws < self.high)) / len(draws)
 
 
 def design_warnings(inputs: InputSpace, x: np.ndarray, beliefs: Beliefs) -> list[str]:
     """What speaks against an answer whatever the sample: confounding, and known values between levels."""
-    design, unknown = inputs.decode(inputs.masked(x)), set(beliefs.unknown(inputs))
+    unknown = set(beliefs.unknown(inputs))
+    design = {
+        name: np.nan_to_num(unit, nan=-1).astype(int)
+        if name in inputs.levels
+        else inputs.from_unit(name, unit)
+        for name, unit in zip(inputs.names, inputs.masked(x).T, strict=True)
+    }
     warnings = [
         f"{never_apart(pair)} The answer holds only if they went together in this sample too."
         for pair in confounded_pairs(design, inputs.sums)
@@ -49,7 +55,7 @@ def design_warnings(inputs: InputSpace, x: np.ndarray, beliefs: Beliefs) -> list
     ]
     for name, value in beliefs.known.items():
         if name not in inputs.levels:
-            for gap, (low, high) in _gaps(inputs, name, design[name].to_numpy()):
+            for gap, (low, high) in _gaps(inputs, name, design[name]):
                 if low < inputs.to_unit(name, value) < high:
                     warnings.append(
                         f"The value given for {name} is unlike the runs'. {no_runs_between(name, gap)}"
@@ -81,9 +87,11 @@ def range_warnings(
             for gap, ends in found[name]
         ]
         for stretch in [*_beyond_ends(inputs, name, columns[name], told), *between]:
-            now, earlier = stretch.share(posterior), max(stretch.share(prior), 0.5 / len(prior))
+            if (now := stretch.share(posterior)) < LEAST_SHARE:
+                continue
+            earlier = max(stretch.share(prior), 0.5 / len(prior))
             needed = BAYES_FACTOR * stretch.rivals * (1 + (FEW_RUNS / len(x)) ** 2)
-            if now >= LEAST_SHARE and now * (1 - earlier) > needed * earlier * (1 - now):
+            if now * (1 - earlier) > needed * earlier * (1 - now):
                 warnings.append(stretch.warning)
     return warnings
 

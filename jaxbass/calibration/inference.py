@@ -1,20 +1,18 @@
 """From checked samples to posteriors: the prior, the method's draws, and what speaks against them."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxbass import runtime
-from jaxbass.basics.checks import check_count
 from jaxbass.basics.progress import reporting
 from jaxbass.beliefs import Beliefs
-from jaxbass.calibration.cautions import combination_warnings, design_warnings, range_warnings
 from jaxbass.calibration.measurement.explanation import explain
-from jaxbass.calibration.measurement.reading import Measuring, measured
 from jaxbass.calibration.posterior import Posterior
-from jaxbass.calibration.priors import make_space, prior_draws, tied
+from jaxbass.calibration.premises import Premises, Trained
+from jaxbass.calibration.priors import tied
 from jaxbass.encoding import InputSpace
 from jaxbass.methods.protocol import Inference, Query
 from jaxbass.methods.registry import METHODS, given_options
@@ -23,15 +21,6 @@ from jaxbass.study.sample import Sample
 FLAG_LEVEL = 0.02
 WELL_OUTSIDE = 0.1  # of a condition's range: further than runs like the study's tend to lie
 LEAST_CHANCE_OF_APPLYING = 0.05  # below this, a condition that some levels leave blank is not reported
-
-
-class Trained(Measuring, Protocol):
-    """The parts of an `Emulator` that calibration uses."""
-
-    method: str
-    strays: list[str]
-
-    def _doubts(self, inferred: list[str]) -> list[str]: ...
 
 
 def calibrate_many(
@@ -66,44 +55,21 @@ def infer_many(
     """
     method = METHODS[emulators[0].method]
     options = given_options({"steps": steps}, [method.name])
-    beliefs = [
-        Beliefs.of(each.inputs, known, bounds, prior) for each, known in zip(emulators, knowns, strict=True)
-    ]
+    shared: dict[tuple[Any, ...], Premises] = {}
+    premises = []
+    for emulator, known in zip(emulators, knowns, strict=True):
+        beliefs = Beliefs.of(emulator.inputs, known, bounds, prior)
+        premises.append(shared.setdefault((emulator, *beliefs.known.items()), Premises(emulator, beliefs)))
     grouped = [each if isinstance(each, Sample) else Sample(each) for each in samples]
-    queries = [make_query(*each, error) for each in zip(emulators, grouped, beliefs, seeds, strict=True)]
+    queries = [
+        each.query(sample, seed, error) for each, sample, seed in zip(premises, grouped, seeds, strict=True)
+    ]
     with runtime.using(device), reporting("Calibrating", progress) as report:
         found = method.calibrate(queries, report, detailed, rough=rough, **options)
-        posteriors = [
-            make_posterior(*each, detailed) for each in zip(emulators, beliefs, queries, found, strict=True)
-        ]
-    if rough:
-        return posteriors, found
-    for i, posterior in enumerate(posteriors):
-        posterior.cautions += design_cautions(emulators[i], beliefs[i], queries[i], found[i])
+        posteriors = [make_posterior(*each, detailed) for each in zip(premises, queries, found, strict=True)]
+    for i, posterior in enumerate([] if rough else posteriors):
+        posterior.cautions += premises[i].cautions(queries[i], found[i])
     return posteriors, found
-
-
-def design_cautions(emulator: Trained, beliefs: Beliefs, query: Query, found: Inference) -> list[str]:
-    """Warnings for an answer that lies, or rests on values that lie, where the design has no runs."""
-    inputs, x = emulator.inputs, emulator.x
-    space, draws = query.space, found.draws
-    if found.whole_sample is not None:  # a prior that ends with the range cannot show a sample beyond it
-        space, draws = query.design_space, found.whole_sample
-    after, before = (tied(inputs, space, each) for each in (draws, prior_draws(space)))
-    return [
-        *range_warnings(inputs, x, beliefs.unknown(inputs), after, before),
-        *combination_warnings(inputs, x, space, draws),
-        *design_warnings(inputs, x, beliefs),
-    ]
-
-
-def make_query(emulator: Trained, sample: Sample, beliefs: Beliefs, seed: int, error: Any) -> Query:
-    """A sample and its prior as the arrays that a method takes."""
-    space = design_space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=True)
-    if not METHODS[emulator.method].follows_design:
-        space = make_space(emulator.inputs, emulator.x, beliefs, follow_design=False)
-    fields, seed = measured(emulator, sample, error), check_count("seed", seed, 0)
-    return Query(space=space, design_space=design_space, seed=seed, **fields)
 
 
 def extrapolating(inputs: InputSpace, name: str) -> str:
@@ -114,11 +80,14 @@ def extrapolating(inputs: InputSpace, name: str) -> str:
     )
 
 
-def make_posterior(
-    emulator: Trained, beliefs: Beliefs, query: Query, found: Inference, detailed: bool
-) -> Posterior:
+def make_posterior(premises: Premises, query: Query, found: Inference, detailed: bool) -> Posterior:
     """A method's draws in the user's units, with their notes and warnings."""
-    inputs, unknown = emulator.inputs, beliefs.unknown(emulator.inputs)
+    emulator, beliefs, inputs, unknown = (
+        premises.emulator,
+        premises.beliefs,
+        premises.inputs,
+        premises.unknown,
+    )
     far = beliefs.beyond(inputs, WELL_OUTSIDE)
     chance = found.diagnostics.get("resemblance_p")
     diagnostics: dict[str, Any] = found.diagnostics | {
@@ -131,15 +100,14 @@ def make_posterior(
         + found.notes
         + emulator.strays,
     }
+    draws, before = tied(inputs, query.space, found.draws), premises.before(query.space)
+    applies = dict(zip(unknown, 1 - np.isnan(draws).mean(0), strict=True))
+    possible = dict(zip(unknown, ~np.isnan(before).all(0), strict=True))
+    shown = [name for name in unknown if applies[name] >= LEAST_CHANCE_OF_APPLYING and possible[name]]
 
-    def decoded(unit: np.ndarray) -> pd.DataFrame:
-        return inputs.decode(tied(inputs, query.space, unit), unknown)
+    def table(unit: np.ndarray) -> pd.DataFrame:
+        return inputs.decode(unit[:, [unknown.index(name) for name in shown]], shown)
 
-    draws, before = decoded(found.draws), decoded(prior_draws(query.space))
-    applies = draws.notna().mean()
-    shown = [
-        name for name in unknown if applies[name] >= LEAST_CHANCE_OF_APPLYING and before[name].notna().any()
-    ]
     diagnostics["notes"] += [
         f"{name} does not apply where {switch} is {' or '.join(absent)}. "
         + (
@@ -150,7 +118,7 @@ def make_posterior(
         for name, (switch, absent) in inputs.blanks.items()
         if applies.get(name, 1) < 1 - LEAST_CHANCE_OF_APPLYING
     ]
-    posterior = Posterior(emulator.method, draws[shown], before[shown], beliefs.known, diagnostics)
+    posterior = Posterior(emulator.method, table(draws), table(before), dict(beliefs.known), diagnostics)
     posterior.cautions = emulator._doubts(shown) + [extrapolating(inputs, name) for name in far]
     posterior.units = dict(inputs.units)
     posterior.log = {name: offset for name, offset in inputs.log.items() if name in shown}
@@ -166,11 +134,11 @@ def make_posterior(
             )
     if detailed and found.chains is not None and shown:
         unit, rhat, ess, modes = found.chains
-        columns = decoded(unit.reshape(-1, len(unknown)))[shown]
+        columns = table(tied(inputs, query.space, unit.reshape(-1, len(unknown))))
         numbers = [column.cat.codes if name in inputs.levels else column for name, column in columns.items()]
         posterior.particle_draws = (
             np.column_stack(numbers).astype(float, copy=False).reshape(*unit.shape[:2], -1)
         )
         posterior.particle_diagnostics = pd.DataFrame({"rhat": rhat, "ess": ess})
-        posterior.particle_modes = decoded(modes)[shown]
+        posterior.particle_modes = table(tied(inputs, query.space, modes))
     return posterior

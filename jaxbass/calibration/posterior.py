@@ -9,6 +9,7 @@ import pandas as pd
 from jaxbass.basics.checks import check_level
 from jaxbass.calibration.background import Background
 from jaxbass.calibration.wording import failed_checks, posterior_answer
+from jaxbass.io.cells import recorded
 from jaxbass.storage.records import Saveable, saved_as
 from jaxbass.study.conditions.scales import estimate_and_interval, to_scale
 
@@ -106,7 +107,7 @@ class Posterior(Saveable):
         rows = [
             (name, level, share)
             for name, column in self.draws.select_dtypes("category").items()
-            for level, share in zip(column.cat.categories, _level_shares(column), strict=True)
+            for level, share in zip(column.cat.categories, level_shares(column), strict=True)
         ]
         table = pd.DataFrame(rows, columns=["condition", "level", "probability"])
         return table.set_index(["condition", "level"])["probability"].astype(float)
@@ -122,24 +123,31 @@ class Posterior(Saveable):
         >>> Posterior("joint", prior / 4, prior).information["narrowing"].round(2).tolist()
         [0.75]
         """
+        table = pd.DataFrame.from_dict(
+            self._taught(), orient="index", columns=["narrowing", "nats", "learned"]
+        )
+        return table.rename_axis("condition")
+
+    def _taught(self) -> dict[str, tuple[float, float, bool]]:
+        """The rows of `information`."""
         rows = {}
         for name, column in self.draws.items():
             prior = self.prior_draws[name]
-            if column.dtype == "category":
-                after, before, narrowing = _level_shares(column), _level_shares(prior), np.nan
+            if isinstance(column.dtype, pd.CategoricalDtype):
+                after, before, narrowing = level_shares(column), level_shares(prior), np.nan
             else:
                 values, ordered = (
                     np.sort(to_scale(recorded(each), self.log.get(name))) for each in (column, prior)
                 )
                 edges = np.unique(ordered[np.arange(1, INFORMATION_BINS) * len(ordered) // INFORMATION_BINS])
                 after, before = (
-                    _shares(np.searchsorted(edges, each), len(edges) + 1) for each in (values, ordered)
+                    _shares(np.diff([0, *each.searchsorted(edges, "right"), len(each)]))
+                    for each in (values, ordered)
                 )
-                narrowing = 1 - values.std() / ordered.std() if np.ptp(ordered) else 0.0
-            nats = float(np.sum(after * np.log(after / before)))
+                narrowing = 1 - values.std() / ordered.std() if ordered[0] < ordered[-1] else 0.0
+            nats = float(after @ np.log(after / before))
             rows[name] = (narrowing, nats, nats >= NOTHING_LEARNED_NATS)
-        table = pd.DataFrame.from_dict(rows, orient="index", columns=["narrowing", "nats", "learned"])
-        return table.rename_axis("condition")
+        return rows
 
     def __repr__(self) -> str:
         return posterior_answer(self).text()
@@ -148,17 +156,12 @@ class Posterior(Saveable):
         return posterior_answer(self).html()
 
 
-def recorded(column: pd.Series) -> np.ndarray:
-    """The values that are not blank. `dropna` takes ten times as long, and every fold needs dozens."""
-    values = column.to_numpy()
-    return values[pd.notna(values)]
+def level_shares(draws: pd.Series) -> np.ndarray:
+    """[level]: the probabilities that a categorical condition's draws give."""
+    codes = draws.array.codes
+    return _shares(np.bincount(codes[codes >= 0], minlength=len(draws.dtype.categories)))
 
 
-def _level_shares(draws: pd.Series) -> np.ndarray:
-    return _shares(draws.dropna().cat.codes.to_numpy(), len(draws.cat.categories))
-
-
-def _shares(bins: np.ndarray, count: int) -> np.ndarray:
+def _shares(counts: np.ndarray) -> np.ndarray:
     """Never exactly zero: a finite number of draws cannot rule a bin out."""
-    counts = np.bincount(bins, minlength=count) + 0.5
-    return counts / counts.sum()
+    return (counts + 0.5) / (counts + 0.5).sum()

@@ -1,13 +1,16 @@
 """Scores: of one forecast against its truth, and of a method over all runs."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxbass.basics.intervals import crps
-from jaxbass.calibration.posterior import Posterior, recorded
+from jaxbass.basics.intervals import crps, shortest_stretch
+from jaxbass.basics.ragged import thinned
+from jaxbass.calibration.posterior import Posterior, level_shares
+from jaxbass.io.cells import recorded
 from jaxbass.study.conditions.scales import estimate_and_interval, from_scale, to_scale
 from jaxbass.study.study import Study
 
@@ -16,12 +19,21 @@ Row = dict[str, Any]
 # A few thousand draws resolve no smaller probability, and a level that no training run has gets zero.
 SMALLEST_PROBABILITY = 1e-4
 STRONG = 2  # in log10: a likelihood ratio of 100
+LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+MOST_DRAWS = 4000  # enough to place the ends of a 99% interval
 BASELINE = "baseline"
 NUMERIC_SCORES = ["estimate", "lower", "upper", "crps", "interval_score"]
 CATEGORICAL_SCORES = ["correct", "log_loss"]
 _SCORES = [*NUMERIC_SCORES, *CATEGORICAL_SCORES]
-# The columns that `score_run` gives. `log_offset` is NaN unless the condition is scored on a log scale.
-DETAILS = ["truth", *_SCORES, "learned", *(f"{BASELINE}_{name}" for name in _SCORES), "log_offset"]
+# The columns that a `Scorer` gives. `log_offset` is NaN unless the condition is scored on a log scale.
+DETAILS = [
+    "truth",
+    *_SCORES,
+    "learned",
+    *(f"{BASELINE}_{name}" for name in _SCORES),
+    "log_offset",
+    "covered_from",
+]
 
 
 def interval_score(lower: float, upper: float, truth: float, level: float) -> float:
@@ -50,52 +62,98 @@ def score_categorical(probabilities: Mapping[str, float], truth: str) -> dict[st
     return {"correct": (truth in likeliest) / len(likeliest), "log_loss": float(log_loss)}
 
 
-def score_run(
-    study: Study, training: Study, run: str, names: Sequence[str], posterior: Posterior | None, level: float
-) -> tuple[list[Row], list[Row]]:
-    """A held-out run's rows of scores and of levels' probabilities, beside guessing from `training`.
+class Truths(NamedTuple):
+    """A study's design as plain arrays. A table is too slow to look thousands of single values up in."""
+
+    places: dict[str, int]  # of the runs
+    columns: dict[str, np.ndarray]
+    levels: dict[str, list[str]]
+    log: dict[str, float]
+
+    @classmethod
+    def of(cls, study: Study) -> "Truths":
+        places = {run: place for place, run in enumerate(study.design.index)}
+        columns = {name: column.to_numpy() for name, column in study.design.items()}
+        return cls(places, columns, study.levels, study.log)
+
+
+class Scorer:
+    """Scores the runs that one fold holds out, beside guessing from its `training` runs.
 
     An answer is on the scale that its own training runs chose. The whole study only sets the scale on which
-    it is scored. Where there is no posterior for a condition, the guess stands in.
+    it is scored.
     """
-    learned = {} if posterior is None else posterior.information["learned"].to_dict()
-    details, probabilities, scales, guess_scales = [], [], study.log, training.log
-    for name in names:
-        truth, seen = study.design.at[run, name], recorded(training.design[name])
-        row: Row = {"condition": name}
-        if pd.isna(truth) or not len(seen):
-            continue
-        inferred = posterior if name in learned else None
-        if name in study.categorical:
-            shares = pd.Series(seen).value_counts(normalize=True).to_dict()
-            chances = shares if inferred is None else inferred.probabilities[name].to_dict()
-            own, guess = (score_categorical(each, truth) for each in (chances, shares))
-            probabilities += [
-                row | {"level": each, "probability": chances.get(each, 0.0), "truth": truth}
-                for each in study.levels[name]
-            ]
-        else:
-            offset = scales.get(name)
-            own = guess = score_numeric(
-                seen, _guess(seen, level, guess_scales.get(name)), truth, level, offset
-            )
-            if inferred is not None:
-                draws = recorded(inferred.draws[name])
-                if offset is not None and name not in inferred.log:
-                    # A fold that chose a linear scale can answer 0 or less, which has no logarithm.
-                    draws = np.maximum(draws, study.design[name].min() / 10)
-                answer = estimate_and_interval(draws, level, inferred.log.get(name))
-                own = score_numeric(draws, answer, truth, level, offset)
-            row |= {"truth": truth, "log_offset": np.nan if offset is None else offset}
-        beside = {f"{BASELINE}_{score}": value for score, value in guess.items()}
-        details.append(row | own | beside | {"learned": bool(learned.get(name, False))})
-    return details, probabilities
+
+    def __init__(self, truths: Truths, training: Study, names: Sequence[str], level: float) -> None:
+        places = [truths.places[run] for run in training.design.index.to_numpy()]
+        self.truths, self.level, scales = truths, level, training.log
+        self.seen = {name: seen for name in names if len(seen := recorded(truths.columns[name][places]))}
+        self.guesses: dict[str, Any] = {
+            name: _shares(seen) if name in truths.levels else _guess(seen, level, scales.get(name))
+            for name, seen in self.seen.items()
+        }
+
+    def __call__(self, run: str, posterior: Posterior | None) -> tuple[list[Row], list[Row]]:
+        """Rows of scores and of levels' probabilities. Where there is no posterior, the guess stands in."""
+        taught = {} if posterior is None else posterior._taught()
+        details, probabilities = [], []
+        for name, guessed in self.guesses.items():
+            truth = self.truths.columns[name][self.truths.places[run]]
+            if pd.isna(truth):
+                continue
+            row: Row = {"condition": name}
+            inferred = posterior if name in taught else None
+            if name in self.truths.levels:
+                chances = guessed
+                if inferred is not None:
+                    draws = inferred.draws[name]
+                    chances = dict(zip(draws.dtype.categories, level_shares(draws).tolist(), strict=True))
+                own, guess = (score_categorical(each, truth) for each in (chances, guessed))
+                probabilities += [
+                    row | {"level": each, "probability": chances.get(each, 0.0), "truth": truth}
+                    for each in self.truths.levels[name]
+                ]
+            else:
+                offset = self.truths.log.get(name)
+                guess = score_numeric(self.seen[name], guessed, truth, self.level, offset)
+                own = guess if inferred is None else self._numeric(name, inferred, truth)
+                row |= {"truth": truth, "log_offset": np.nan if offset is None else offset}
+            beside = {f"{BASELINE}_{score}": value for score, value in guess.items()}
+            details.append(row | own | beside | {"learned": name in taught and taught[name][2]})
+        return details, probabilities
+
+    def _numeric(self, name: str, posterior: Posterior, truth: float) -> dict[str, float]:
+        draws = np.sort(recorded(posterior.draws[name]))
+        offset, own = self.truths.log.get(name), posterior.log.get(name)
+        least = covered_from(draws, truth, own)
+        if offset is not None and own is None:
+            # A fold that chose a linear scale can answer 0 or less, which has no logarithm.
+            draws = np.maximum(draws, np.nanmin(self.truths.columns[name]) / 10)
+        answer = estimate_and_interval(draws, self.level, own)
+        return score_numeric(draws, answer, truth, self.level, offset) | {"covered_from": least}
+
+
+def covered_from(ordered: np.ndarray, truth: float, offset: float | None) -> float:
+    """The least of `LEVELS` whose interval holds the truth, or 1 if none does. The draws are in order."""
+    ordered = thinned(ordered, MOST_DRAWS)
+    scaled = to_scale(ordered, offset)
+    for level in LEVELS:
+        first, last = shortest_stretch(scaled, level)
+        if ordered[first] <= truth <= ordered[last]:
+            return level
+    return 1.0
+
+
+def _shares(levels: np.ndarray) -> dict[str, float]:
+    return {level: count / len(levels) for level, count in Counter(levels).items()}
 
 
 def _guess(values: np.ndarray, level: float, offset: float | None) -> np.ndarray:
     """Weibull's quantiles cover a new run at the stated rate, as the shortest interval would not."""
-    ends = np.quantile(values, [(1 - level) / 2, (1 + level) / 2], method="weibull")
-    return np.array([np.clip(from_scale(to_scale(values, offset).mean(), offset), *ends), *ends])
+    ranks = np.arange(1, len(values) + 1) / (len(values) + 1)
+    lower, upper = np.interp([(1 - level) / 2, (1 + level) / 2], ranks, np.sort(values))
+    mean = from_scale(to_scale(values, offset).mean(), offset)
+    return np.array([min(max(mean, lower), upper), lower, upper])
 
 
 def on_their_scales(details: pd.DataFrame) -> pd.DataFrame:

@@ -6,11 +6,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from jaxbass.basics.components import principal_axes_of
-from jaxbass.basics.ragged import Ragged, thinned
 from jaxbass.study.conditions.scales import from_scale, to_scale
 from jaxbass.study.study import Study
 
-PARTICLES_A_RUN = 500
 MOST_COMPONENTS, RUNS_A_COMPONENT = 8, 4
 MOST_STRAYS = 3
 SLIPS = 10.0 ** np.array([-1, 1, -2, 2, -3, 3])  # a misplaced point, or another prefix of the unit
@@ -42,24 +40,21 @@ class Stray(NamedTuple):
 
 def find_strays(study: Study) -> list[Stray]:
     """Regress each numeric condition on the runs' leading components, and test each run against the rest."""
-    components, strays, log = _components(study.particles), [], study.log
-    for name, column in study.design.drop(columns=study.categorical).items():
-        kept = column.notna().to_numpy().copy()
+    components, strays, log = _components(study.run_centres), [], study.log
+    for name, values in study.numbers.items():
+        kept = ~np.isnan(values)
         for _ in range(MOST_STRAYS):
-            found = _worst(components[kept], column.to_numpy()[kept], log.get(name), len(study.conditions))
+            found = _worst(components[kept], values[kept], log.get(name), len(study.conditions))
             if found is None:
                 break
             place = np.flatnonzero(kept)[found[0]]
-            strays.append(Stray(column.index[place], name, column.iloc[place], *found[1:]))
+            strays.append(Stray(study.design.index[place], name, values[place], *found[1:]))
             kept[place] = False
     return strays
 
 
-def _components(particles: list[np.ndarray]) -> np.ndarray:
-    """[run, component] of the runs' means. Extreme particles are pulled in, so that none decides a mean."""
-    some = Ragged.of([thinned(run, PARTICLES_A_RUN) for run in particles])
-    low, high = np.quantile(thinned(some.values, 4000), [0.002, 0.998], axis=0)
-    means = some.holding(np.clip(some.values, low, high, out=some.values)).means()
+def _components(means: np.ndarray) -> np.ndarray:
+    """[run, component] of the runs' means [run, feature]."""
     varies = means.std(0) > 1e-9 * np.abs(means).max(0)
     scores = (means - means.mean(0))[:, varies] / means.std(0)[varies]
     return scores @ principal_axes_of(scores, MOST_COMPONENTS)[0]

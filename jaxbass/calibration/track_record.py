@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import bdtr
 
 from jaxbass.calibration.posterior import Posterior
-from jaxbass.calibration.scores import DETAILS, metrics_of, score_run
+from jaxbass.calibration.scores import DETAILS, Scorer, Truths, metrics_of
 from jaxbass.study.study import Study
 
 FOLDS, MOST_RUNS = 4, 40
@@ -37,11 +37,12 @@ def measure(study: Study, method: str, seed: int, infer: Infer) -> TrackRecord |
     folds = [chosen[start::FOLDS] for start in range(FOLDS)]
     trainings = [study.subset(run for run in runs if run not in fold) for fold in folds]
     posteriors = iter(infer([training.varying() for training in trainings], folds))
+    scorers = [Scorer(Truths.of(study), training, study.conditions, RECORD_LEVEL) for training in trainings]
     rows = [
         row | {"method": method}
-        for training, fold in zip(trainings, folds, strict=True)
+        for score, fold in zip(scorers, folds, strict=True)
         for run in fold
-        for row in score_run(study, training, run, study.conditions, next(posteriors), RECORD_LEVEL)[0]
+        for row in score(run, next(posteriors))[0]
     ]
     rows.sort(key=lambda row: study.conditions.index(row["condition"]))
     details = pd.DataFrame(rows, columns=["method", "condition", *DETAILS])

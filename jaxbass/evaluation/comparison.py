@@ -4,26 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
-from jaxbass.basics.ragged import thinned
-from jaxbass.calibration.posterior import Posterior, recorded
-from jaxbass.calibration.scores import keys_of, on_their_scales
-from jaxbass.study.conditions.scales import interval_of_ordered
+from jaxbass.calibration.scores import LEVELS, keys_of, on_their_scales
 
 RESAMPLES = 4000
 AVERAGE = "(average)"
-LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-MOST_DRAWS = 4000  # enough to place the ends of a 99% interval
 ENDS = [0.025, 0.975]  # of a score's error bar
-
-
-def covered_from(posterior: Posterior, name: str, truth: float) -> float:
-    """The least of `LEVELS` whose interval holds the truth, or 1 if none does."""
-    draws = thinned(np.sort(recorded(posterior.draws[name])), MOST_DRAWS)
-    for level in LEVELS:
-        lower, upper = interval_of_ordered(draws, level, posterior.log.get(name))
-        if lower <= truth <= upper:
-            return level
-    return 1.0
 
 
 def coverage_by_level(details: pd.DataFrame) -> pd.DataFrame:

@@ -71,8 +71,9 @@ def make_folds(
     folds = []
     for level, members in [(None, groups)] if by is None else groups.groupby(design[by], sort=False):
         labels = members if count is None else members.map(_deal(members, count, seed))
-        for label in labels.unique():
-            fold = Fold(tuple(labels.index[labels == label]), tuple(labels.index[labels != label]))
+        runs, (codes, distinct) = labels.index.to_numpy(), labels.factorize()
+        for code in range(len(distinct)):
+            fold = Fold(tuple(runs[codes == code]), tuple(runs[codes != code]))
             if len(fold.training) < fewest:
                 where = "the study" if by is None else f"{by} = {level}"
                 raise InputError(

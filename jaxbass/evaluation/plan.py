@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names
 from jaxbass.beliefs import Beliefs
 from jaxbass.calibration.priors import make_space
+from jaxbass.calibration.scores import Scorer, Truths
 from jaxbass.encoding import InputSpace
 from jaxbass.evaluation.folds import Fold, derive_seed
 from jaxbass.evaluation.methods import TRAINING_OPTIONS
@@ -62,6 +64,13 @@ class Plan:
     def unknown(self) -> list[str]:
         return [name for name in self.study.conditions if name not in self.known]
 
+    @cached_property
+    def truths(self) -> Truths:
+        return Truths.of(self.study)
+
+    def scorer(self, training: Study) -> Scorer:
+        return Scorer(self.truths, training, self.unknown, self.level)
+
     def training_study(self, fold: Fold) -> Study:
         """The fold's training runs, less any condition that they hold constant and so cannot teach."""
         return self.study.subset(fold.training).varying()
@@ -93,9 +102,8 @@ class Plan:
         levels = training.levels
         cases = []
         for run in fold.held_out:
-            truth = {
-                name: self.study.design.at[run, name] for name in self.known if name in training.conditions
-            }
+            place, columns = self.truths.places[run], self.truths.columns
+            truth = {name: columns[name][place] for name in self.known if name in training.conditions}
             known = {
                 name: value
                 for name, value in truth.items()

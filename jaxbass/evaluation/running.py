@@ -74,7 +74,7 @@ def _run_directly(plan: Plan, task: Task) -> FoldResult:
     from jaxbass.evaluation import baselines
 
     study, result = plan.training_study(task.fold), FoldResult()
-    every_case = plan.cases(task.fold, study)
+    every_case, score = plan.cases(task.fold, study), plan.scorer(study)
     for cut in plan.cuts:
         cases = [case for case in every_case if case.cut == cut]
         posteriors: Sequence[Any] = [None] * len(cases)
@@ -86,7 +86,7 @@ def _run_directly(plan: Plan, task: Task) -> FoldResult:
             knowns, seed = [case.known for case in cases], plan.training_seed(task.fold)
             posteriors = baselines.predict_directly(task.method, study, summaries, knowns, seed)
         for case, posterior in zip(cases, posteriors, strict=True):
-            result.add(plan, task, case, posterior, "CPU")
+            result.add(score, task.method, case, posterior, "CPU")
     return result
 
 
@@ -96,7 +96,7 @@ def _run_emulators(plan: Plan, most: int, device: str | None, tasks: list[Task])
     studies = [plan.training_study(task.fold) for task in tasks]
     training, calibration = plan.split_options(method, studies[0])
     seeds = [plan.training_seed(task.fold) for task in tasks]
-    results = [FoldResult() for _ in tasks]
+    results, scorers = [FoldResult() for _ in tasks], list(map(plan.scorer, studies))
     waiting = [(i, case) for i, task in enumerate(tasks) for case in plan.cases(task.fold, studies[i])]
     size = runtime.even_size(len(waiting), most)
     with runtime.using(device):
@@ -110,7 +110,7 @@ def _run_emulators(plan: Plan, most: int, device: str | None, tasks: list[Task])
                 **calibration,
             )
             for i, case in batch:
-                results[i].add(plan, tasks[i], case, posteriors.pop(0), name)
+                results[i].add(scorers[i], method, case, posteriors.pop(0), name)
         for i, result in enumerate(results if plan.ratios else []):
             cases = [case for fold, case in waiting if fold == i]
             result.ratios = fold_ratios(plan, method, emulators[i], cases, calibration)

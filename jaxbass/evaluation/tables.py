@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from jaxbass.calibration.posterior import Posterior
-from jaxbass.calibration.scores import DETAILS, Row, score_run
-from jaxbass.evaluation.comparison import covered_from
-from jaxbass.evaluation.plan import Case, Plan, Task
+from jaxbass.calibration.scores import DETAILS, Row, Scorer
+from jaxbass.evaluation.plan import Case, Plan
 from jaxbass.storage.records import Saveable, saved_as
 
 _DIAGNOSTICS = ["converged", "resembles_study", "resemblance_p", "blend_probability"]
@@ -24,16 +23,10 @@ class FoldResult(Saveable):
     diagnostics: list[Row] = field(default_factory=list)
     ratios: list[Row] = field(default_factory=list)
 
-    def add(self, plan: Plan, task: Task, case: Case, posterior: Posterior | None, device: str) -> None:
+    def add(self, score: Scorer, method: str, case: Case, posterior: Posterior | None, device: str) -> None:
         """Score one case."""
-        about = {"run": case.run, "method": task.method, "cut": case.cut}
-        training = plan.study.subset(task.fold.training)
-        details, probabilities = score_run(
-            plan.study, training, case.run, plan.unknown, posterior, plan.level
-        )
-        for row in details:
-            if posterior is not None and "truth" in row and row["condition"] in posterior.draws:
-                row["covered_from"] = covered_from(posterior, row["condition"], row["truth"])
+        about = {"run": case.run, "method": method, "cut": case.cut}
+        details, probabilities = score(case.run, posterior)
         self.details += [about | row for row in details]
         self.probabilities += [about | row for row in probabilities]
         reported = {} if posterior is None else posterior.diagnostics
@@ -55,7 +48,7 @@ def tabulate(
         columns = ["run", "method", *keys, *["cut"] * several_cuts, *values]
         return pd.DataFrame(rows, columns=columns).rename(columns={"cut": cut_column})
 
-    details = table("details", ["condition"], [*DETAILS, "covered_from"])
+    details = table("details", ["condition"], DETAILS)
     details["group"] = details["run"].map(groups)
     probabilities = table("probabilities", ["condition"], ["level", "probability", "truth"])
     diagnostics = table(

@@ -23,7 +23,10 @@ _IN_MINUTES = re.compile(r"(?i)(?<![a-z])(min(ute)?s?|m?m:ss)(?![a-z])")  # in a
 def with_tidy_names(table: pd.DataFrame, where: str) -> pd.DataFrame:
     """The same table, within the limits, and with column names that are distinct text."""
     enforce_shape(len(table), len(table.columns), where)
-    names = pd.Index([tidy(name) for name in table.columns])
+    given = table.columns.tolist()
+    if (tidied := [tidy(name) for name in given]) == given and table.columns.is_unique:
+        return table.copy(deep=False)
+    names = pd.Index(tidied)
     if names.has_duplicates:
         repeated = listing(map(repr, names[names.duplicated()].unique()))
         raise InputError(f"{where} has more than one column named {repeated}. Rename or remove one.")
@@ -121,3 +124,9 @@ def as_levels(column: pd.Series, what: str) -> tuple[np.ndarray, list[str]]:
                 "them alike if they are one level. If they are not, give them names that differ by more."
             )
     return codes, levels
+
+
+def recorded(column: pd.Series | np.ndarray) -> np.ndarray:
+    """The values that are not blank. `dropna` takes ten times as long, and every fold needs dozens."""
+    values = column.to_numpy() if isinstance(column, pd.Series) else column
+    return values[pd.notna(values)]

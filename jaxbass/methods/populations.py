@@ -49,7 +49,7 @@ def _sample(cases: Sequence[tuple[Likelihood, Query]], effort: int, report: Repo
 
     def run(stack: Target) -> Populations:
         with jax.enable_x64(False):
-            populations = jax.device_get(runtime.compiled(run_smc, size)(stack, *map(np.float32, moves)))
+            populations = runtime.to_host(runtime.compiled(run_smc, size)(stack, *map(np.float32, moves)))
         advance(len(stack.key))
         return populations
 

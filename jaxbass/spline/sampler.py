@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import jax
@@ -77,10 +78,13 @@ def sample(
     return [run._replace(draws=_compact(run.draws)) for run in runs]
 
 
-def join(parts: Sequence[Draws]) -> Draws:
-    """Several sets of draws, one after another."""
-    slots = max(part.active.shape[1] for part in parts)
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *(_with_slots(part, slots) for part in parts))
+def join(parts: Sequence[Draws], axis: int = 0) -> Draws:
+    """Several sets of draws, one after another along `axis`."""
+    if len(parts) == 1:
+        return parts[0]
+    slots = max(part.active.shape[-1] for part in parts)
+    widened = (_with_slots(part, slots, axis + 1) for part in parts)
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis), *widened)
 
 
 def _run_stack(form: Form, schedule: Schedule, report: Callable[[float], Any], chains: Chain) -> Outcome:
@@ -94,24 +98,19 @@ def _run_stack(form: Form, schedule: Schedule, report: Callable[[float], Any], c
     while len(stops) > 1:
         count = min(STOPS_A_CHUNK, np.sum(stops[1:] <= stops[0] + BLOCKS_A_CHUNK))
         arguments = pad(stops[: count + 1], STOPS_A_CHUNK + 1), np.int64(count), np.int64(schedule.warmup)
-        position, rung, draws, tally = compiled(chains._replace(**on_device), *arguments)
-        position, rung, tally = jax.device_get((position, rung, tally))
+        position, rung, draws, tally = runtime.to_host(compiled(chains._replace(**on_device), *arguments))
         if tally.full.any():
             doubled = 2 * chains.position.active.shape[-1]  # each size costs a compilation
             chains = chains._replace(position=_with_slots(chains.position, doubled, axis=2))
             continue
         chains = chains._replace(position=position, rung=rung)
-        keep = np.flatnonzero(np.isin(stops[1 : count + 1], schedule.stops))
+        keep = np.flatnonzero((stops[1 : count + 1, None] == schedule.stops).any(1))
         if len(keep):
-            parts.append(jax.tree.map(partial(np.take, indices=keep, axis=1), jax.device_get(draws)))
+            parts.append(jax.tree.map(methodcaller("take", keep, 1), draws))
         accepted, swaps = accepted + tally.accepted, swaps + tally.swaps
         report((stops[count] - stops[0]) * BLOCK * len(rung))
         stops = stops[count:]
-    slots = chains.position.active.shape[-1]
-    draws = jax.tree.map(
-        lambda *leaves: np.concatenate(leaves, 1), *(_with_slots(p, slots, 2) for p in parts)
-    )
-    return Outcome(chains, draws, accepted, swaps)
+    return Outcome(chains, join(parts, axis=1), accepted, swaps)
 
 
 def _map_slots(function: Callable[[np.ndarray], np.ndarray], holder: Any) -> Any:
@@ -126,4 +125,5 @@ def _with_slots(holder: Any, slots: int, axis: int = 1) -> Any:
 def _compact(draws: Draws) -> Draws:
     """The same draws with their active terms first, and only as many slots as they need."""
     order = np.argsort(~draws.active, axis=1, kind="stable")[:, : max(1, draws.active.sum(1).max())]
-    return _map_slots(lambda field: field[np.arange(len(order))[:, None], order], draws)
+    places = order + draws.active.shape[1] * np.arange(len(order))[:, None]
+    return _map_slots(lambda field: field.reshape(-1, *field.shape[2:]).take(places, 0), draws)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import Names, as_list, counted, folded, listing, natural_order
+from jaxbass.basics.ragged import thinned
 from jaxbass.io.cells import as_quantity
 from jaxbass.io.values.quantities import Quantity
 from jaxbass.io.values.times import HOURS, MINUTES
@@ -19,6 +20,8 @@ Columns = dict[str, np.ndarray]
 
 _FEWEST_POINTS = 3
 _MOST_GAPS = 0.2  # past this share of particles, losing the column is taken to cost less than losing them
+# A run's centre is known well enough from this many particles. This share at each end is pulled in.
+PARTICLES_A_CENTRE, PULLED_IN = 500, 0.01
 
 
 def curve_columns(curves: Curves, columns: Sequence[str]) -> dict[str, list[str]]:
@@ -149,3 +152,10 @@ def kept_rows(columns: Columns, keep: np.ndarray, span: slice = slice(None)) -> 
     """The rows to `keep` within `span`, as [particle, feature]."""
     matrix = np.array([values[span] for values in columns.values()]).T
     return np.ascontiguousarray(matrix if keep[span].all() else matrix[keep[span]])
+
+
+def robust_centre(particles: np.ndarray) -> np.ndarray:
+    """[feature]: a run's means, with its most extreme particles pulled in so that none decides one."""
+    ordered = np.sort(thinned(particles, PARTICLES_A_CENTRE), axis=0)
+    pulled = min(int(np.ceil(PULLED_IN * len(ordered))), (len(ordered) - 1) // 2)
+    return ordered.clip(ordered[pulled], ordered[-1 - pulled]).mean(0)

@@ -12,7 +12,7 @@ import pandas as pd
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.limits import enforce
 from jaxbass.basics.names import Names, as_list, listing, match_name, natural_order, tidy
-from jaxbass.io.cells import as_quantity, with_tidy_names
+from jaxbass.io.cells import as_quantity, recorded, with_tidy_names
 from jaxbass.io.values.quantities import Quantity
 from jaxbass.study import describe
 from jaxbass.study.conditions.order import level_order
@@ -20,7 +20,7 @@ from jaxbass.study.conditions.scales import is_log_spaced, log_offsets
 from jaxbass.study.conditions.ties import Blank, Sum, constant_sums, find_blanks, unrecorded_runs
 from jaxbass.study.conditions.weaknesses import weaknesses_of
 from jaxbass.study.design import FEWEST_RUNS, RunRows, read_condition, refuse_constant
-from jaxbass.study.features import Curves, curve_columns, default_features, particles_by_run
+from jaxbass.study.features import Curves, curve_columns, default_features, particles_by_run, robust_centre
 from jaxbass.study.images import image_codes, image_column, renumbered
 
 
@@ -44,6 +44,7 @@ class Study:
     Attributes:
         design: a row a run, sorted by name, and a column a condition; NaN where one does not apply.
         particles: for each run of `design`, a finite float64 array [particle, feature].
+        run_centres: [run, feature]: each run's means, with its most extreme particles pulled in.
         images: for each run, each particle's image as a number from 0; None if there is no grouping.
         features: the columns of those arrays, with the points of curves and outlines last.
         conditions: the conditions' names, spelled as in the table.
@@ -100,6 +101,7 @@ class Study:
         runs = RunRows.of(table, self.run)
         self._read_design(table, runs, as_list(categorical), ordered or {})
         complete = self._read_particles(table, runs, asked, choose=features is None)
+        self.run_centres = np.array([robust_centre(run) for run in self.particles])
         self.images = None if image is False else self._read_images(table, runs, complete)
         numeric = [name for name in (*self.conditions, *self.features) if name not in self.categorical]
         units = stated_units | self.units
@@ -199,7 +201,7 @@ class Study:
         >>> Study(jaxbass.simulate(runs=6, particles=5), conditions=["feed", "x1"]).levels
         {'feed': ['solid', 'solution']}
         """
-        seen = {name: set(self.design[name].dropna()) for name in self.categorical}
+        seen = {name: set(recorded(self.design[name])) for name in self.categorical}
         return {
             name: [
                 level
@@ -208,6 +210,17 @@ class Study:
             ]
             for name, levels in seen.items()
         }
+
+    @property
+    def numbers(self) -> dict[str, np.ndarray]:
+        """Each numeric condition's column of `design`, as an array.
+
+        >>> table = pd.DataFrame({"run": range(3), "heat": [20, 50, 90], "area": [2, 4, 5.5]})
+        >>> Study(table, conditions=["heat"]).numbers
+        {'heat': array([20., 50., 90.])}
+        """
+        columns = zip(self.conditions, self.design.to_numpy().T, strict=True)
+        return {name: values.astype(float) for name, values in columns if name not in self.categorical}
 
     @property
     def log(self) -> dict[str, float]:
@@ -219,10 +232,9 @@ class Study:
         >>> Study(table, conditions=["dose"]).log
         {'dose': 0.0}
         """
-        numeric = [name for name in self.conditions if name not in self.categorical]
         if self.stated_log is not None:
-            return log_offsets(self.design, [name for name in numeric if name in self.stated_log])
-        spaced = [name for name in numeric if is_log_spaced(self.design[name])]
+            return log_offsets(self.design, [name for name in self.numbers if name in self.stated_log])
+        spaced = [name for name, values in self.numbers.items() if is_log_spaced(values)]
         parts = {name for each in self.sums for name in each.parts} if spaced else set()
         return log_offsets(self.design, [name for name in spaced if name not in parts])
 
@@ -234,8 +246,9 @@ class Study:
         >>> Study(table, conditions=["a", "b"]).sums
         [Sum(parts=['a', 'b'], total=100.0)]
         """
-        others = [*self.categorical, *(self.stated_log or [])]
-        return constant_sums(self.design.drop(columns=others, errors="ignore"))
+        return constant_sums(
+            {name: each for name, each in self.numbers.items() if name not in (self.stated_log or [])}
+        )
 
     @property
     def weaknesses(self) -> list[str]:
@@ -286,16 +299,14 @@ class Study:
         >>> list(study.subset(["R05", "R02"]).design.index)
         ['R05', 'R02']
         """
-        names = [
-            run if run in self.design.index else match_name(run, self.design.index, "run") for run in runs
-        ]
         part = copy.copy(self)
-        part._keep(names)
+        part._keep(runs)
         return part
 
-    def _keep(self, runs: list[str]) -> None:
-        places = self.design.index.get_indexer(runs)
-        self.design = self.design.iloc[places]
+    def _keep(self, runs: Iterable[str]) -> None:
+        place = {run: i for i, run in enumerate(self.design.index.to_numpy())}
+        places = [place[run if run in place else match_name(run, place, "run")] for run in runs]
+        self.design, self.run_centres = self.design.take(places), self.run_centres[places]
         self.particles = [self.particles[place] for place in places]
         self.images = None if self.images is None else [self.images[place] for place in places]
 

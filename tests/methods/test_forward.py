@@ -115,7 +115,11 @@ def test_the_tuning_gradient_is_that_of_the_plain_evidence():
         scatter += constants.TUNING_RIDGE * jnp.diag(jnp.diag(scatter))
         return (4 * jnp.linalg.slogdet(total)[1] + 9 * jnp.linalg.slogdet(scatter)[1]) / 2
 
-    found = compiled(jax.grad(tuning._loss), widened(scales), widened(scales), True, Table.of(runs))
+    found = compiled(
+        lambda wide, padded: jax.grad(tuning._loss)(wide, wide, True, padded, 9),
+        widened(scales),
+        Table.of(runs),
+    )
     expected = compiled(jax.grad(plain), scales)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(np.ravel(ours)[: theirs.size], np.ravel(theirs), atol=1e-4)

@@ -10,7 +10,7 @@ from jaxbass.basics.ragged import Ragged, lone
 from jaxbass.methods.joint.constants import SPREAD_FLOOR
 from jaxbass.methods.joint.summaries.coordinates import Coordinates
 from jaxbass.methods.joint.summaries.directions import for_particles
-from jaxbass.methods.joint.summaries.moments import measure, shape_statistics
+from jaxbass.methods.joint.summaries.moments import measure
 from jaxbass.methods.joint.summaries.sample_noise import Reserve
 from jaxbass.methods.joint.summaries.screening import Screen
 from jaxbass.methods.scores import VALUES_A_TILE, NormalScores

@@ -11,9 +11,10 @@ from jaxbass.basics.errors import InputError
 from jaxbass.basics.progress import silent
 from jaxbass.beliefs import Beliefs
 from jaxbass.calibration.background import Background
-from jaxbass.calibration.inference import Trained, infer_many, make_query
+from jaxbass.calibration.inference import infer_many
 from jaxbass.calibration.measurement.reading import check_features, measured, read_reference
 from jaxbass.calibration.posterior import Posterior
+from jaxbass.calibration.premises import Premises, Trained
 from jaxbass.calibration.questions.pooling import refuse_unlike_parts
 from jaxbass.inverse.evidence import Explored
 from jaxbass.methods.populations import as_explored, sample_until_converged
@@ -56,6 +57,7 @@ class Asking:
 
     def __post_init__(self) -> None:
         self.beliefs = Beliefs.of(self.emulator.inputs, self.known, self.bounds, self.prior)
+        self.premises = Premises(self.emulator, self.beliefs)
         self.instrument, self.instrument_notes = None, list[str]()
         if self.reference is not None:
             found = read_reference(self.emulator, self.guide, self.reference, self.sheet)
@@ -73,7 +75,7 @@ class Asking:
         with runtime.using(self.device):
             notes += check_features(self.emulator, sample) + self.instrument_notes
         if sample.divisions and not self.pool:
-            query = make_query(self.emulator, sample, self.beliefs, self.seed, None)
+            query = self.premises.query(sample, self.seed, None)
 
             def likelihoods(parts: list[Sample]) -> Sequence[Any]:
                 # The parts share the instrument's errors, which therefore excuse no difference between them.
@@ -111,7 +113,7 @@ class Asking:
 
     def query(self, sample: Sample) -> Query:
         """The sample under the prior that follows the design, which is the one that its likelihood takes."""
-        query = make_query(self.emulator, sample, self.beliefs, self.seed, self.error)
+        query = self.premises.query(sample, self.seed, self.error)
         return query._replace(space=query.design_space)
 
     def likelihoods(self, queries: Sequence[Query]) -> Sequence[Any]:

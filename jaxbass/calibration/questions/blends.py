@@ -10,7 +10,7 @@ from jaxbass import runtime
 from jaxbass.basics.answer import Answer, percent
 from jaxbass.basics.checks import check_level
 from jaxbass.basics.progress import reporting
-from jaxbass.calibration.inference import design_cautions, make_posterior
+from jaxbass.calibration.inference import make_posterior
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.questions.asking import Asking
 from jaxbass.calibration.questions.batches import Answers, batch_answer, by_sentence
@@ -122,14 +122,14 @@ def calibrate_blend(asking: Asking, sample: Any) -> Blend:
     """See `Emulator.calibrate_blend`."""
     # The sample is said to be a mixture, so files or labels that differ are no reason to refuse it.
     asking.pool = True
-    read, emulator, beliefs = asking.read(sample), asking.emulator, asking.beliefs
+    read, premises = asking.read(sample), asking.premises
     (whole,) = replace(asking, progress=False, reference=None).calibrate([read])
     query = asking.query(read.sample)
     with runtime.using(asking.device), reporting("Calibrating", asking.progress) as report:
-        found = METHODS[emulator.method].calibrate_blend(query, report)
-        first, second = (make_posterior(emulator, beliefs, query, each, False) for each in found.parts)
+        found = METHODS[asking.emulator.method].calibrate_blend(query, report)
+        first, second = (make_posterior(premises, query, each, False) for each in found.parts)
     for posterior, inference in zip((first, second), found.parts, strict=True):
-        posterior.cautions += design_cautions(emulator, beliefs, query, inference)
+        posterior.cautions += premises.cautions(query, inference)
         posterior.diagnostics["notes"][:0] = read.notes
         del posterior.diagnostics["blend_probability"]  # it is of the whole sample
         posterior.background = whole.background

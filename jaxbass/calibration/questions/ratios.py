@@ -11,7 +11,6 @@ from scipy.special import softmax
 from jaxbass import runtime
 from jaxbass.basics.errors import InputError
 from jaxbass.beliefs import Beliefs
-from jaxbass.calibration.cautions import design_warnings
 from jaxbass.calibration.inference import WELL_OUTSIDE, extrapolating
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.priors import make_space
@@ -143,7 +142,6 @@ def same_conditions(asking: Asking, first: Any, second: Any) -> Ratio:
 
 def _warnings(asking: Asking, posteriors: dict[str, Posterior], converged: bool) -> list[str]:
     """What speaks against any ratio for these samples."""
-    emulator, beliefs = asking.emulator, asking.beliefs
     checks = {name: each.diagnostics for name, each in posteriors.items()}
     unlike = {name: faults_in_words(each) for name, each in checks.items() if not each["resembles_study"]}
     return [
@@ -154,6 +152,6 @@ def _warnings(asking: Asking, posteriors: dict[str, Posterior], converged: bool)
             if seems_blended(each.diagnostics)
         ),
         *[UNSETTLED] * (not converged),
-        *emulator._doubts(beliefs.unknown(emulator.inputs)),
-        *design_warnings(emulator.inputs, emulator.x, beliefs),
+        *asking.emulator._doubts(asking.premises.unknown),
+        *asking.premises.design_warnings,
     ]

@@ -9,7 +9,7 @@ from jaxbass import runtime
 from jaxbass.basics.errors import InputError
 from jaxbass.basics.names import listing
 from jaxbass.basics.progress import silent
-from jaxbass.calibration.inference import design_cautions, make_posterior
+from jaxbass.calibration.inference import make_posterior
 from jaxbass.calibration.posterior import Posterior
 from jaxbass.calibration.questions.asking import Asking, refuse_copies
 from jaxbass.calibration.questions.batches import by_sentence, read_each
@@ -37,7 +37,6 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
         first.diagnostics["replicates"] = 1
         first.diagnostics["notes"].append("Only one replicate was found.")
         return first
-    emulator, beliefs = asking.emulator, asking.beliefs
     queries = [asking.query(each.sample) for each in replicates.values()]
     exact: Sequence[Any] = [each.likelihood for each in explored]
     sharing = exact
@@ -58,8 +57,8 @@ def calibrate_together(asking: Asking, samples: Any, column: str) -> Posterior:
         blended = max(each.diagnostics["blend_probability"] for each in apart.values())
         found.diagnostics["blend_probability"] = blended / (blended + len(apart) * (1 - blended))
         del found.diagnostics["log_evidence"]  # the combined likelihood is known only up to a factor
-        posterior = make_posterior(emulator, beliefs, queries[0], found, detailed=False)
-    posterior.cautions += disagreements + design_cautions(emulator, beliefs, queries[0], found)
+        posterior = make_posterior(asking.premises, queries[0], found, detailed=False)
+    posterior.cautions += disagreements + asking.premises.cautions(queries[0], found)
     notes = posterior.diagnostics["notes"]
     own = {
         name: [note for note in each.diagnostics["notes"] if note not in notes]

@@ -37,14 +37,13 @@ def log_offsets(design: pd.DataFrame, names: Iterable[str]) -> dict[str, float]:
     return offsets
 
 
-def is_log_spaced(column: pd.Series) -> bool:
+def is_log_spaced(values: np.ndarray) -> bool:
     """Whether the runs are spread evenly in logs, even without the lowest run or without the highest.
 
-    >>> is_log_spaced(pd.Series([0, 1, 3, 10, 30, 100])), is_log_spaced(pd.Series([1, 2, 3, 4, 5, 600]))
+    >>> is_log_spaced(np.array([0, 1, 3, 10, 30, 100])), is_log_spaced(np.array([1, 2, 3, 4, 5, 600]))
     (True, False)
     """
-    values = np.sort(column.to_numpy(float))
-    doses = values[values > 0]  # which leaves out blanks too
+    doses = np.sort(values[values > 0])  # which leaves out blanks too
     return not (values < 0).any() and all(map(_evener_in_logs, (doses, doses[1:], doses[:-1])))
 
 
@@ -83,12 +82,7 @@ def estimate_and_interval(
     (10.0, 1.0, 100.0)
     """
     ordered = np.sort(np.asarray(draws, float))
-    lower, upper = interval_of_ordered(ordered, level, offset)
-    return float(min(max(from_scale(to_scale(ordered, offset).mean(), offset), lower), upper)), lower, upper
-
-
-def interval_of_ordered(ordered: np.ndarray, level: float, offset: float | None) -> tuple[float, float]:
-    """That interval, from draws in rising order."""
+    scaled = to_scale(ordered, offset)
     # The ends are looked up, since a round trip through logs could move one off the level that it lies on.
-    first, last = shortest_stretch(to_scale(ordered, offset), level)
-    return float(ordered[first]), float(ordered[last])
+    lower, upper = (float(ordered[end]) for end in shortest_stretch(scaled, level))
+    return float(min(max(from_scale(scaled.mean(), offset), lower), upper)), lower, upper

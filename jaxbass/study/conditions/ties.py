@@ -1,6 +1,6 @@
 """Conditions that depend on others: parts of a constant sum, and those that some levels leave blank."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,15 +28,16 @@ class Blank(NamedTuple):
     levels: list[str]
 
 
-def constant_sums(design: pd.DataFrame) -> list[Sum]:
+def constant_sums(columns: Mapping[str, np.ndarray]) -> list[Sum]:
     """The constant sums among numeric columns, which share no part.
 
-    >>> constant_sums(pd.DataFrame({"a": [1, 5, 2, 7], "b": [9, 5, 8, 3], "c": [1, 2, 3, 5]}))
+    >>> constant_sums({"a": np.r_[1, 5, 2, 7], "b": np.r_[9, 5, 8, 3], "c": np.r_[1, 2, 3, 5]})
     [Sum(parts=['a', 'b'], total=10.0)]
     """
-    values = design.to_numpy(float)
-    usable = (values >= 0).all(0) & (values != values[:1]).any(0)
-    names, values = list(design.columns[usable]), values[:, usable]
+    names = [name for name, column in columns.items() if 0 <= column.min() < column.max()]
+    if len(names) < 2:
+        return []
+    values = np.column_stack([columns[name] for name in names])
     centred, left, sums = values - values.mean(0), list(range(len(names))), []
     for first in range(len(names)):
         if first not in left or len(left) < 2:

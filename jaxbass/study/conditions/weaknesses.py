@@ -31,20 +31,20 @@ def gaps(values: np.ndarray, offset: float | None = None) -> list[tuple[float, f
     return [(float(distinct[i]), float(distinct[i + 1])) for i in np.flatnonzero(wide)]
 
 
-def confounded_pairs(design: pd.DataFrame, sums: Sequence[Sum]) -> list[tuple[str, str]]:
+def confounded_pairs(design: Mapping[str, np.ndarray], sums: Sequence[Sum]) -> list[tuple[str, str]]:
     """Pairs of conditions of which one all but fixes the other, unless they are the two shares of a whole.
 
-    >>> confounded_pairs(pd.DataFrame({"a": range(9), "b": np.arange(9) ** 2, "c": [1, 2, 3] * 3}), [])
+    A numeric condition is an array of floats, and a categorical one of level numbers, with −1 for a blank.
+
+    >>> confounded_pairs({"a": np.arange(9.0), "b": np.arange(9.0) ** 2, "c": np.arange(9) % 3}, [])
     [('a', 'b')]
     """
     shares = [set(parts) for parts, total in sums if np.isclose(total, WHOLES, rtol=0.01).any()]
-    forms = [_forms(column) for _, column in design.items()]
+    forms = [_forms(column) for column in design.values()]
     # The squared correlations between two conditions' columns add up to at least the share explained, so
     # one table of them rules out nearly all pairs.
     starts = np.cumsum([0, *(values.shape[1] for values, _ in forms)])[:-1]
-    squares = (
-        pd.DataFrame(np.hstack(form)).corr().fillna(0).to_numpy() ** 2 for form in zip(*forms, strict=True)
-    )
+    squares = (_squared_correlations(np.hstack(form)) for form in zip(*forms, strict=True))
     most = np.maximum(*(np.add.reduceat(np.add.reduceat(each, starts), starts, 1) for each in squares))
 
     def confounded(a: int, b: int) -> bool:
@@ -52,7 +52,7 @@ def confounded_pairs(design: pd.DataFrame, sums: Sequence[Sum]) -> list[tuple[st
         pairs = [(x[both], y[both]) for x, y in zip(forms[a], forms[b], strict=True)]
         return any(max(_explained(x, y), _explained(y, x)) >= CONFOUNDED for x, y in pairs)
 
-    names = list(design.columns)
+    names = list(design)
     return [
         (names[a], names[b])
         for a, b in combinations(range(len(names)), 2)
@@ -60,15 +60,26 @@ def confounded_pairs(design: pd.DataFrame, sums: Sequence[Sum]) -> list[tuple[st
     ]
 
 
-def _forms(column: pd.Series) -> list[np.ndarray]:
+def _forms(column: np.ndarray) -> list[np.ndarray]:
     """[run, column] as values and as ranks, which show a curved tie. Levels are indicators in both.
 
     A run with no value is NaN.
     """
-    if pd.api.types.is_numeric_dtype(column):
-        return [each.to_numpy(float)[:, None] for each in (column, column.rank())]
-    codes = pd.factorize(column)[0][:, None]
-    return [np.where(codes < 0, np.nan, codes == np.arange(max(1, codes.max() + 1)))] * 2
+    column = column[:, None]
+    if column.dtype.kind != "f":
+        return [np.where(column < 0, np.nan, column == np.arange(max(1, column.max() + 1)))] * 2
+    ordered = np.sort(column[:, 0])
+    ranks = ordered.searchsorted(column, "left") + ordered.searchsorted(column, "right")
+    return [column, np.where(np.isnan(column), np.nan, ranks)]
+
+
+def _squared_correlations(columns: np.ndarray) -> np.ndarray:
+    """Each pair's, over the runs that have both values."""
+    present = 1.0 - np.isnan(columns)
+    values = np.nan_to_num(columns - np.nansum(columns, 0) / np.maximum(present.sum(0), 1))
+    sums, counts = values.T @ present, np.maximum(present.T @ present, 1)
+    squares = (values**2).T @ present - sums**2 / counts
+    return (values.T @ values - sums * sums.T / counts) ** 2 / np.maximum(squares * squares.T, 1e-300)
 
 
 def _explained(x: np.ndarray, y: np.ndarray) -> float:
@@ -94,7 +105,11 @@ def no_runs_between(name: str, gap: tuple[float, float]) -> str:
 def weaknesses_of(design: pd.DataFrame, log: Mapping[str, float], sums: Sequence[Sum]) -> list[str]:
     """A sentence on each weakness of a design."""
     numeric = design.select_dtypes("number")
-    sentences = [never_apart(pair) for pair in confounded_pairs(design, sums)]
+    columns = {
+        name: column.to_numpy(float) if name in numeric else pd.factorize(column)[0]
+        for name, column in design.items()
+    }
+    sentences = [never_apart(pair) for pair in confounded_pairs(columns, sums)]
     for name, column in numeric.items():
         sentences += [no_runs_between(name, gap) for gap in gaps(column.to_numpy(float), log.get(name))]
     for name, column in design.drop(columns=numeric.columns).items():

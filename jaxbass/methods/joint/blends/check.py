@@ -5,7 +5,11 @@ pairs of them, each give a density of such statistics. The log ratio of the two 
 scores of held-out runs and blends say what it is worth.
 """
 
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
+from scipy.spatial.distance import pdist
 from scipy.special import expit, logit
 
 from jaxbass.basics.ragged import Ragged, lone
@@ -40,59 +44,95 @@ def blend_probability(query: Query, placed: np.ndarray) -> float:
     Where nothing could show a blend, it is the prior probability.
     """
     summariser: Summariser = query.model.summariser
-    products = summariser.products
     if summariser.reserve is None:
         return PRIOR_PROBABILITY
-    if products is None or len(placed) < SIMILAR_SIZE * products.particles:
-        products = Products.of(summariser.reserve.particles, len(placed))
-    if products.particles < FEWEST_PARTICLES or len(products.values) < FEWEST_RUNS:
-        return PRIOR_PROBABILITY
-    own = Products.of(lone(placed), MOST_OF_A_SAMPLE).statistics()
-    # With more statistics than runs, their covariance needs a floor. It is the variance of sampling.
-    floor = np.eye(own.shape[1]) / products.particles
+    whole = summariser.products is not None and len(placed) >= SIMILAR_SIZE * summariser.products.particles
+    count = None if whole else min(len(placed), c.KEPT_A_RUN)
     errors = [(1.0, query.shifted)] * bool(query.shifted)
     errors += [(c.LARGEST_INFERRED / size, pairs) for size, pairs in (query.unsized or {}).values()]
+    steps = []
     for factor, pairs in errors:  # what a measurement error could do is no sign of a blend
         moved = Ragged.of([each for pair in pairs for each in pair])
         ends = Products.of(moved.holding(summariser.coordinates.of(moved.values)), len(placed)).statistics()
-        steps = factor * (ends[::2] - ends[1::2]) / 2
-        floor += steps.T @ steps
-    # As for every likelihood ratio, n runs cannot support one beyond n + 1.
-    bound = np.log(len(products.values) + 1)
-    log_ratio = np.clip(_log_ratio(*_scores(own, products, floor)), -bound, bound)
-    return float(expit(logit(PRIOR_PROBABILITY) + log_ratio))
+        steps += [*(factor * (ends[::2] - ends[1::2]) / 2)]
+    densities = (
+        _densities(summariser, count, np.array(steps)) if steps else _without_errors(summariser, count)
+    )
+    if densities is None:
+        return PRIOR_PROBABILITY
+    own = Products.of(lone(placed), MOST_OF_A_SAMPLE).statistics()
+    return float(expit(logit(PRIOR_PROBABILITY) + densities.log_ratio(own)))
 
 
-def _scores(own: np.ndarray, products: Products, floor: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """The sample's score, and those of runs and of blends that had no part in the densities."""
+class Density(NamedTuple):
+    """A kernel on each run and then on each blend, with the covariance that some of the runs show."""
+
+    origin: np.ndarray  # [statistic]
+    whitener: np.ndarray  # [statistic, statistic]
+    centres: np.ndarray  # [run then blend, statistic], whitened
+    runs: int
+
+    def scores(self, cases: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+        """The log density of blends less that of runs, from the kernels that are `allowed` [case, kernel]."""
+        logs, runs = _log_kernels((cases - self.origin) @ self.whitener, self.centres), self.runs
+        return _log_mean(logs[:, runs:], allowed[:, runs:]) - _log_mean(logs[:, :runs], allowed[:, :runs])
+
+
+class Densities(NamedTuple):
+    """A `Density` without each part of the runs, and the line from their mean score to a log ratio."""
+
+    parts: list[Density]
+    line: np.ndarray
+
+    def log_ratio(self, statistics: np.ndarray) -> float:
+        every = np.ones((1, len(self.parts[0].centres)), bool)
+        score = np.arcsinh(np.mean([density.scores(statistics, every) for density in self.parts]))
+        # As for every likelihood ratio, n runs cannot support one beyond n + 1.
+        bound = np.log(self.parts[0].runs + 1)
+        return float(np.clip(self.line @ [1, score], -bound, bound))
+
+
+@lru_cache(maxsize=4)  # a batch of samples shares them
+def _without_errors(summariser: Summariser, count: int | None) -> Densities | None:
+    return _densities(summariser, count, None)
+
+
+def _densities(summariser: Summariser, count: int | None, errors: np.ndarray | None) -> Densities | None:
+    """For samples of `count` particles, or like the runs. `errors` [error, statistic] are of 1 SD."""
+    assert summariser.reserve is not None
+    products = summariser.products if count is None else Products.of(summariser.reserve.particles, count)
+    if products is None or products.particles < FEWEST_PARTICLES or len(products.values) < FEWEST_RUNS:
+        return None
     runs, rng = products.statistics(), np.random.default_rng(0)
+    # With more statistics than runs, their covariance needs a floor. It is the variance of sampling.
+    floor = np.eye(runs.shape[1]) / products.particles + (0 if errors is None else errors.T @ errors)
     first, second = _pairs(runs[:, : products.axes], rng)
-    share = rng.uniform(*SHARES, len(first))
-    cases = np.vstack([runs, products.blended(first, second, share).statistics(), own])
-    count, alone = len(runs), np.eye(len(runs), dtype=np.float32)
-    # [case, run]: each run's share of each case.
-    made_of = np.vstack([alone, (share * alone[first].T + (1 - share) * alone[second].T).T, 0 * alone[0]])
-    centres, nearness = cases[:-1], np.ones((count, count))
+    share, count = rng.uniform(*SHARES, len(first)), len(runs)
+    cases = np.vstack([runs, products.blended(first, second, share).statistics()])
+    centres, nearness = cases - runs.mean(0), np.ones((count, count))
     if count >= RUNS_FOR_KERNELS * runs.shape[1]:
         nearness = _nearness(runs, floor)
     else:  # every run is centred on their mean, and a blend on that plus what mixing adds
-        centres = centres - made_of[:-1] @ (runs - runs.mean(0))
-    made_of = made_of.astype(np.float32)
-    part, scores, times = rng.permutation(count) % PARTS, np.zeros(len(cases)), np.zeros(len(cases))
-    for rest in part != np.arange(PARTS)[:, None]:
-        held_out, whitener = made_of @ rest == 0, _whitener(runs[rest], nearness[np.ix_(rest, rest)], floor)
-        logs = _log_kernels(cases[held_out] @ whitener, centres @ whitener)
-        logs[made_of[held_out] @ made_of[:-1].T > 0] = -np.inf
-        scores[held_out] += _log_mean(logs[:, count:]) - _log_mean(logs[:, :count])
-        times += held_out
-    # Blends of distant runs have huge scores, which would otherwise set the slope of `_log_ratio`.
-    scores = np.arcsinh(scores[times > 0] / times[times > 0])
-    return scores[-1], scores[:count], scores[count:-1]
+        centres[count:] -= share[:, None] * centres[first] + (1 - share[:, None]) * centres[second]
+        centres[:count] = 0
+    # Each case is made of two runs, which for a run are both itself.
+    first, second = (np.append(np.arange(count), each) for each in (first, second))
+    involved = (np.arange(count)[:, None] == first) | (np.arange(count)[:, None] == second)
+    part, scores, parts = rng.permutation(count) % PARTS, np.zeros(len(cases)), []
+    scored = part[first] == part[second]
+    for k in range(PARTS):
+        rest, held_out = part != k, scored & (part[first] == k)
+        whitener = _whitener(runs[rest], nearness[rest][:, rest], floor).astype(np.float32)
+        parts.append(Density(runs.mean(0), whitener, centres.astype(np.float32) @ whitener, count))
+        related = involved[first[held_out]] | involved[second[held_out]]
+        scores[held_out] = parts[k].scores(cases[held_out], ~related)
+    # Blends of distant runs have huge scores, which would otherwise set the line's slope.
+    return Densities(parts, _line(*np.split(np.arcsinh(scores[scored]), [count])))
 
 
 def _pairs(means: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     first, second = np.triu_indices(len(means), 1)
-    gaps = np.sum((means[first] - means[second]) ** 2, 1)
+    gaps = pdist(means)
     chosen = rng.permutation(np.argsort(gaps)[int(CLOSEST * len(gaps)) :])[:PAIRS]
     return first[chosen], second[chosen]
 
@@ -101,7 +141,7 @@ def _nearness(runs: np.ndarray, floor: np.ndarray) -> np.ndarray:
     """[run, run]: how much of each run's density comes from each other's kernel, after some steps of EM."""
     nearness = np.ones((len(runs), len(runs)))
     for _ in range(BANDWIDTH_ROUNDS):
-        white = runs @ _whitener(runs, nearness, floor)
+        white = (runs - runs.mean(0)) @ _whitener(runs, nearness, floor)
         logs = _log_kernels(white, white) - np.diag(np.full(len(runs), np.inf))
         nearness = np.exp(logs - logs.max(1, keepdims=True))
     return nearness
@@ -117,21 +157,27 @@ def _whitener(runs: np.ndarray, nearness: np.ndarray, floor: np.ndarray) -> np.n
 
 def _log_kernels(cases: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """[case, centre], up to a constant. Single precision halves the time."""
-    cases, centres = ((each - centres[0]).astype(np.float32) for each in (cases, centres))
-    distances = np.sum(cases**2, 1)[:, None] - 2 * cases @ centres.T + np.sum(centres**2, 1)
-    return -(DOF + cases.shape[1]) / 2 * np.log(DOF + np.maximum(distances, 0))
+    cases, centres = (np.asarray(each, np.float32) for each in (cases, centres))
+    logs = -2 * cases @ centres.T
+    logs += np.einsum("ij,ij->i", centres, centres)
+    logs += DOF + np.einsum("ij,ij->i", cases, cases)[:, None]
+    np.log(np.maximum(logs, DOF, out=logs), out=logs)
+    return np.multiply(logs, -(DOF + cases.shape[1]) / 2, out=logs)
 
 
-def _log_mean(logs: np.ndarray) -> np.ndarray:
-    """Of each row's exponentials, leaving out those of −∞."""
+def _log_mean(logs: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Of each row's exponentials that are `allowed`."""
+    logs = logs - np.float32(1e30) * ~allowed
     top = logs.max(1)
-    return top + np.log(np.exp(logs - top[:, None]).sum(1) / np.isfinite(logs).sum(1))
+    # Exponentials that underflow would add nothing either, but take twenty times as long.
+    total = np.exp(np.maximum(logs - top[:, None], -60)).sum(1)
+    return top + np.log(total / np.count_nonzero(allowed, axis=1))
 
 
-def _log_ratio(score: float, of_runs: np.ndarray, of_blends: np.ndarray) -> float:
-    """A score as a log likelihood ratio, by logistic regression with Platt's (1999) soft targets."""
+def _line(of_runs: np.ndarray, of_blends: np.ndarray) -> np.ndarray:
+    """From a score to a log likelihood ratio, by logistic regression with Platt's (1999) soft targets."""
     if not len(of_blends):
-        return 0.0
+        return np.zeros(2)
     sizes, scores = [len(of_runs), len(of_blends)], np.append(of_runs, of_blends)
     doubt = 1 / (len(of_runs) + 2)
     targets, weights = np.repeat([doubt, 1 - doubt], sizes), np.repeat(1 / np.array(sizes), sizes)
@@ -140,4 +186,4 @@ def _log_ratio(score: float, of_runs: np.ndarray, of_blends: np.ndarray) -> floa
         chances = expit(terms @ line)
         curvature = (terms.T * weights * chances * (1 - chances)) @ terms + 1e-9 * np.eye(2)
         line += np.linalg.solve(curvature, terms.T @ (weights * (targets - chances)))
-    return float(line[0] + line[1] * score) if line[1] > 0 else 0.0
+    return line * (line[1] > 0)

@@ -3,6 +3,7 @@
 Both have a scale for each condition, so a condition with no effect gets a scale near zero and drops out.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -41,46 +42,58 @@ def tuning_runs(table: Table) -> np.ndarray:
 
 def tune(table: Table, places: Array) -> Tuned:
     """On the runs at `places`: first the slopes alone, and then all scales."""
-    weights, y = table.weights[places] * (places >= 0), table.y[:, places]
-    y -= (y @ weights / weights.sum())[:, None]
-    runs = table._replace(y=y, weights=weights, columns=table.columns[:, places])
-    ones = jnp.ones(runs.owners.shape[1])
+    weights = table.weights[places] * (places >= 0)
+    both = jnp.vstack([table.columns, table.y])[:, places]
+    # The constant's prior is flat, so centring changes nothing but the rounding.
+    both = both.at[1:].add(-(both[1:] @ weights / weights.sum())[:, None])
+    ones, terms, dof = jnp.ones(table.owners.shape[1]), len(table.columns), jnp.sum(weights > 0) - 1
     usual = Scales(np.log(c.USUAL_SLOPE) * ones, jnp.log(c.USUAL_CURVED), np.log(c.USUAL_ROUGHNESS) * ones)
-    start, unravel = ravel_pytree(usual)
-    highest = ravel_pytree(Scales(np.inf * ones, jnp.log(c.LARGEST_CURVED), np.inf * ones))[0]
-
-    def stage(logs: Array, curved: Array) -> tuple[Array, Array]:
-        def step(carry: Any) -> Any:
-            # Rprop suits scales that span many decades. optax's acts on each gradient one step late, and so
-            # needs twice as many.
-            logs, last, _, number = carry
-            downhill = -jax.grad(lambda logs: _loss(unravel(logs), usual, curved, runs))(logs)
-            length = jnp.where(
-                last == 0, np.inf, abs(last) * jnp.where(downhill * last > 0, c.STEP_GROWTH, 0.5)
-            )
-            move = jnp.sign(downhill) * jnp.minimum(length, c.LONGEST_STEP)
-            moved = jnp.minimum(logs + move, highest)
-            return moved, move, downhill @ (moved - logs), number + 1
-
-        def climbing(carry: Any) -> Array:
-            return (carry[2] > c.LEAST_TUNING_GAIN) & (carry[3] < c.MOST_TUNING_STEPS)
-
-        logs = jax.lax.while_loop(climbing, step, (logs, 0 * logs, jnp.array(np.inf), jnp.array(0)))[0]
-        return logs, logs
-
-    return Tuned(*map(unravel, jax.lax.scan(stage, start, jnp.array([False, True]))[1]))
+    runs = table._replace(columns=both[:terms], y=both[terms:], weights=weights)
+    # A linear model sees only the products of its terms and the summaries, which these few rows keep.
+    few = jnp.linalg.qr((both * jnp.sqrt(weights)).T, mode="r").T
+    condensed = table._replace(columns=few[:terms], y=few[terms:], weights=jnp.ones(few.shape[1]))
+    linear = _climb(lambda scales: _loss(scales, usual, False, condensed, dof), usual)
+    return Tuned(linear, _climb(lambda scales: _loss(scales, usual, True, runs, dof), linear))
 
 
-def _kernel_matrix(scales: Scales, curved: Array, runs: Table) -> Array:
+def _climb(loss: Callable[[Scales], Array], start: Scales) -> Scales:
+    """By Rprop, which suits scales that span many decades.
+
+    optax's acts on each gradient one step late, and so needs twice as many.
+    """
+    logs, unravel = ravel_pytree(start)
+    highest = ravel_pytree(Scales(start.slopes + np.inf, np.log(c.LARGEST_CURVED), start.roughness + np.inf))[
+        0
+    ]
+
+    def step(carry: Any) -> Any:
+        logs, last, _, number = carry
+        downhill = -ravel_pytree(jax.grad(loss)(unravel(logs)))[0]
+        length = abs(last) * jnp.where(downhill * last > 0, c.STEP_GROWTH, 0.5)
+        move = jnp.sign(downhill) * jnp.where(last == 0, c.LONGEST_STEP, jnp.minimum(length, c.LONGEST_STEP))
+        moved = jnp.minimum(logs + move, highest)
+        return moved, move, downhill @ (moved - logs), number + 1
+
+    def climbing(carry: Any) -> Array:
+        return (carry[2] > c.LEAST_TUNING_GAIN) & (carry[3] < c.MOST_TUNING_STEPS)
+
+    return unravel(jax.lax.while_loop(climbing, step, (logs, 0 * logs, jnp.array(np.inf), jnp.array(0)))[0])
+
+
+def _kernel_matrix(scales: Scales, curved: bool, runs: Table) -> Array:
     """`Kernel`'s covariance among the runs. As matrix products, it and its gradient cost a fifth as much."""
     slopes, variance, roughness = jax.tree.map(jnp.exp, scales)
-    columns = once(runs.columns.T - 0.5)
-    linear, products = (columns * (runs.owners @ each) @ columns.T for each in (slopes, roughness))
+    columns = once(runs.columns.T)
+    linear = columns * (runs.owners @ slopes).at[0].set(c.FLAT_VARIANCE) @ columns.T
+    if not curved:
+        return linear
     halves = columns**2 @ (runs.owners @ roughness) / 2
-    return c.FLAT_VARIANCE + linear + curved * variance * jnp.exp(products - halves - halves[:, None])
+    return linear + variance * jnp.exp(
+        columns * (runs.owners @ roughness) @ columns.T - halves - halves[:, None]
+    )
 
 
-def _loss(scales: Scales, usual: Scales, curved: Array, runs: Table) -> Array:
+def _loss(scales: Scales, usual: Scales, curved: bool, runs: Table, dof: Array) -> Array:
     """A function whose gradient at `scales` is that of −log(prior × evidence).
 
     The prior on the noise covariance has no preferred scale, or the kernel would grow to meet it.
@@ -96,7 +109,6 @@ def _loss(scales: Scales, usual: Scales, curved: Array, runs: Table) -> Array:
     scatter = runs.y @ solved
     inverse = jnp.linalg.inv(scatter + jnp.diag(c.TUNING_RIDGE * jnp.diag(scatter) + 1e-12))
     inverse += c.TUNING_RIDGE * jnp.diag(jnp.diag(inverse))
-    dof = jnp.sum(runs.weights > 0) - 1
     slope = runs.outputs * precision - solved @ (dof * inverse) @ solved.T
     offsets = jax.tree.map(
         lambda scale, centre, sd: jnp.sum(((scale - centre) / sd) ** 2),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxbass.basics.components import principal_axes_of
+from jaxbass.basics.ragged import shuffled
 from jaxbass.methods.joint import constants as c
 from jaxbass.runtime import pad
 
@@ -79,4 +80,4 @@ def outside(offsets: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 def _parts(runs: int) -> np.ndarray:
     """Shuffled, since a designed study repeats its levels at regular steps."""
-    return np.random.default_rng(0).permutation(runs) % c.COMPONENT_PARTS
+    return shuffled(runs) % c.COMPONENT_PARTS

@@ -49,9 +49,9 @@ class Coordinates(NamedTuple):
         features = _chosen_features(runs, scores, screen)
         # With axes of the final shape, the program that places the particles also gives their scores.
         blank = cls(scores, np.zeros(len(scores.knots)), np.eye(len(scores.knots))[:, features], None, None)
-        scored = pilot.holding(blank._placed(pilot, "scores")[0].astype(float))
+        scored = pilot.holding(_rows(blank._placed(pilot), lambda each: each.scores.T).astype(float))
         first = cls._fit(scores, scored, size, features)
-        tame = first._placed(pilot, "tame")[0]
+        tame = _rows(first._placed(pilot), lambda each: each.tame)
         return first if tame.all() else cls._fit(scores, scored.where(tame), size, features)
 
     @classmethod
@@ -89,8 +89,12 @@ class Coordinates(NamedTuple):
         """The coordinates of the particles that are not wild, and which these are."""
         if self.axes is None and runs.counts.max() == 1:  # a lone row is never wild
             return runs.holding(self.of(runs.values)), np.ones(len(runs.counts), bool)
-        coordinates, tame = self._placed(runs, "coordinates", "tame")
-        return runs.holding(coordinates).where(tame), tame
+        placed = self._placed(runs)
+        tame = _rows(placed, lambda each: each.tame)
+        coordinates = _rows(
+            [(real & each.tame, each) for real, each in placed], lambda each: each.coordinates
+        )
+        return Ragged(coordinates[:, : self.axis_count], runs.holding(tame).sums().astype(int)), tame
 
     def of(self, particles: np.ndarray) -> np.ndarray:
         """The coordinates of all the particles."""
@@ -98,27 +102,24 @@ class Coordinates(NamedTuple):
             return self.scores(particles) - self.centre
         # They may be many, and are dealt into runs that fit the program of any other sample.
         counts = np.bincount(np.arange(len(particles)) // SHORTEST_CHUNK)
-        return self._placed(Ragged(particles, counts), "coordinates")[0]
+        return _rows(self._placed(Ragged(particles, counts)), lambda each: each.coordinates)[
+            :, : self.axis_count
+        ]
 
-    def _placed(self, runs: Ragged, *fields: str) -> list[np.ndarray]:
-        """The named fields of `_Placed`, with a row a particle."""
-        axes = len(self.centre) if self.axes is None else self.axes.shape[1]
+    @property
+    def axis_count(self) -> int:
+        return len(self.centre) if self.axes is None else self.axes.shape[1]
+
+    def _placed(self, runs: Ragged) -> list[tuple[np.ndarray, "_Placed"]]:
+        """For each chunk, which of its places hold a particle, and what is at them."""
         # Axes that were dropped are padded back, so that the program depends on the features alone.
         padded = None if self.axes is None else pad(self.axes, min(len(self.axes), c.MOST_FEATURES), 1)
-        farthest = c.WILD_MARGIN * max(chdtri(axes, c.WILD_CHANCE), self.wild_distance)
-        given = single_precision((self.centre, padded, farthest, 2 * np.exp(digamma(axes / 2))))
+        farthest = c.WILD_MARGIN * max(chdtri(self.axis_count, c.WILD_CHANCE), self.wild_distance)
+        given = single_precision((self.centre, padded, farthest, 2 * np.exp(digamma(self.axis_count / 2))))
         found = over_chunks(
             _place, runs.holding(np.asarray(runs.values, float)), self.scores, self.scores.reach, *given
         )
-        rows = [np.flatnonzero(chunk.real) for chunk, _ in found]
-
-        def joined(name: str) -> np.ndarray:
-            each = [getattr(placed, name) for _, placed in found]
-            each = [part.T for part in each] if name == "scores" else each
-            whole = np.concatenate([part.take(real, 0) for part, real in zip(each, rows, strict=True)])
-            return whole[:, :axes] if name == "coordinates" else whole
-
-        return [joined(name) for name in fields]
+        return [(chunk.real.ravel(), placed) for chunk, placed in found]
 
 
 class _Placed(NamedTuple):
@@ -127,6 +128,11 @@ class _Placed(NamedTuple):
     scores: Array  # [feature, place]
     coordinates: Array  # [place, axis]
     tame: Array  # [place]: neither far outside the study's values, nor far from the mean of its run
+
+
+def _rows(chunks: list[tuple[np.ndarray, _Placed]], field: Callable[[_Placed], Any]) -> np.ndarray:
+    """A field [place, ...] of all the chunks, at the places that are marked."""
+    return np.concatenate([field(placed).compress(marked, 0) for marked, placed in chunks])
 
 
 def _place(

@@ -23,7 +23,10 @@ class Products(NamedTuple):
         """From at most `most` particles of each run, in `Coordinates`."""
         runs = runs.holding(runs.values[:, : c.SPREAD_AXES]).thinned(most)
         z, axes = runs.values, runs.values.shape[1]
-        terms = np.hstack([np.ones_like(z[:, :1]), z, *([z**2] if axes <= c.MOST_AXES_FOR_SKEW else [])])
+        # Stacked as rows, since NumPy is slow at copying a few columns.
+        terms = np.vstack(
+            [np.ones(len(z), z.dtype), z.T, *([z.T**2] if axes <= c.MOST_AXES_FOR_SKEW else [])]
+        ).T
         products = runs.holding(terms).products() / runs.counts[:, None, None]
         return cls(products, axes, float(np.median(runs.counts)))
 

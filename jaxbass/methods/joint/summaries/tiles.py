@@ -72,14 +72,12 @@ def over_chunks(function: Callable[..., Any], runs: Ragged, *shared: Any) -> lis
         cuts.append(ends[np.searchsorted(ends, cuts[-1] + TILES, "right") - 1])
 
     def work(tiles: slice) -> tuple[Chunk, Any]:
-        first = starts[tiles.start]
-        rows = runs.values[first : first + (TILES + 1) * length]
-        layout = starts[tiles] - first, filled[tiles], run[tiles] - run[tiles.start]
-        chunk = Chunk(
-            rows if len(rows) == (TILES + 1) * length else runtime.pad(rows, (TILES + 1) * length),
-            *(runtime.pad(part.astype(np.int32), TILES) for part in layout),
-        )
-        return chunk, jax.tree.map(np.asarray, runtime.jitted(function)(chunk, *shared))
+        first, size = starts[tiles.start], (TILES + 1) * length
+        rows = runs.values[first : first + size]
+        layout = np.array([starts[tiles] - first, filled[tiles], run[tiles] - run[tiles.start]], np.int32)
+        chunk = Chunk(rows if len(rows) == size else runtime.pad(rows, size), *runtime.pad(layout, TILES, 1))
+        return chunk, runtime.to_host(program(chunk, *shared))
 
     with runtime.using():
+        program = runtime.jitted(function)
         return runtime.in_threads(work, [*map(slice, cuts[:-1], cuts[1:])])
