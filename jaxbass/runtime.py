@@ -138,22 +138,19 @@ def _blas() -> ThreadpoolController:
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on each item, a core each. BLAS stays on one thread: its matrices here are small."""
-    return [work(item) for item in items] if _in_worker.get() else list(streamed(work, items, cores()))
-
-
-def streamed(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> Iterator[Result]:
-    """The same on so many threads, with each result given as soon as those before it have been."""
+    if _in_worker.get():
+        return [work(item) for item in items]
 
     def run(item: Item) -> Result:
         _in_worker.set(True)
         with using():
             return work(item)
 
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(cores())
     try:
         with _blas().limit(limits=1, user_api="blas"):
             futures = [pool.submit(contextvars.copy_context().run, run, item) for item in items]
-            yield from (future.result() for future in futures)
+            return [future.result() for future in futures]
     finally:
         pool.shutdown(cancel_futures=True)
 

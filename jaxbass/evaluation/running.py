@@ -22,7 +22,6 @@ Finished = Generator[tuple[Task, FoldResult], None, None]
 # What an emulator or a posterior holds while its batch is in flight, besides copies of the particles.
 BYTES_A_FOLD = 40e6
 COPIES_OF_PARTICLES = 2
-FOLDS_A_THREAD = 3  # with fewer, cores would idle at the end, so each fold's own work is spread over them
 # A batch's folds are saved when it ends. The first is small, since nothing yet tells how long a fold takes.
 SECONDS_A_BATCH, FIRST_BATCH = 45, 20
 
@@ -33,7 +32,6 @@ def run_tasks(plan: Plan, tasks: Sequence[Task], device: str | None) -> Finished
         size = runtime.batch_size(
             BYTES_A_FOLD + COPIES_OF_PARTICLES * sum(p.nbytes for p in plan.study.particles)
         )
-        wide, threads = runtime.is_wide(), min(size, runtime.cores())
     for (method, conditions, _), alike in groupby(tasks, lambda task: _kind(plan, task)):
         if method in BASELINES or not set(conditions) & set(plan.unknown):
             for task in alike:
@@ -41,13 +39,7 @@ def run_tasks(plan: Plan, tasks: Sequence[Task], device: str | None) -> Finished
                     result = _run_directly(plan, task)
                 yield task, result
             continue
-        folds, run = list(alike), partial(_run_emulators, plan, size, device)
-        users_code = callable(plan.options[method].get("forward"))  # which may not be safe on threads
-        if wide or users_code or len(folds) < FOLDS_A_THREAD * threads:
-            yield from _in_timed_batches(run, folds, size)
-        else:  # one fold's Python then runs while another's compiled code does
-            results = runtime.streamed(run, [[task] for task in folds], threads)
-            yield from ((task, result) for task, (result,) in zip(folds, results, strict=True))
+        yield from _in_timed_batches(partial(_run_emulators, plan, size, device), list(alike), size)
 
 
 def _in_timed_batches(

@@ -89,7 +89,7 @@ def _kernel_matrix(scales: Scales, curved: bool, runs: Table) -> Array:
         return linear
     halves = columns**2 @ (runs.owners @ roughness) / 2
     return linear + variance * jnp.exp(
-        columns * (runs.owners @ roughness) @ columns.T - halves - halves[:, None]
+        once(columns * (runs.owners @ roughness) @ columns.T - halves - halves[:, None])
     )
 
 

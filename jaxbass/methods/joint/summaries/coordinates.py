@@ -36,7 +36,9 @@ class Coordinates(NamedTuple):
         scores = StandardScores.fit(runs)
         rows = scores(runs.means())
         centred = (rows - rows.mean(0)) / np.sqrt(len(rows))
-        distinct = _distinct(np.sum(centred**2, 0), lambda some: centred[:, some].T @ centred, 1e-12)
+        distinct = _distinct(
+            np.sum(centred**2, 0), lambda some: centred[:, some].T @ centred[:, : some.stop], 1e-12
+        )
         unused = ~np.isin(np.arange(rows.shape[1]), distinct)
         return cls(
             scores._replace(sd=np.where(unused, 0, scores.sd)), rows.mean(0) * ~unused, None, None, None
@@ -68,7 +70,7 @@ class Coordinates(NamedTuple):
         inner = np.dot(within.T, within if size is None and len(features) == count else within @ axes).T
         total = inner + ((means - centre) @ axes).T * runs.counts @ (means - centre)
         mixed = total @ axes / rows
-        distinct = _distinct(np.diag(mixed), lambda some: mixed[some], 1e-4)
+        distinct = _distinct(np.diag(mixed), lambda some: mixed[some, : some.stop], 1e-4)
         mixing, whitened = np.eye(len(features))[:, distinct], dof >= c.PARTICLES_A_FEATURE * len(distinct)
         if whitened:
             mixing = mixing @ principal_axes(mixed[np.ix_(distinct, distinct)], len(distinct))[0]
@@ -145,17 +147,17 @@ def _place(
     typical: Array,
 ) -> _Placed:
     """In a run of unit variance, squared distances are about `typical`, and stay under `farthest`."""
-    values, real = chunk.tiled(), chunk.real
-    scored = once(scores.on_device(values)).reshape(len(values), -1)
+    shape = chunk.real.shape
+    values = chunk.tiled().reshape(len(centre), -1)
+    scored = once(scores.on_device(values))
     centred = scored - centre[:, None]
-    coordinates = (centred if axes is None else once(axes.T) @ centred).reshape(-1, *real.shape)
-    distances = _column_sums((coordinates - chunk.each_tile(chunk.means(coordinates, real))) ** 2)
+    coordinates = (centred if axes is None else once(axes.T) @ centred).reshape(-1, *shape)
+    distances = _column_sums((coordinates - chunk.each_tile(chunk.means(coordinates))) ** 2)
     # A run's variance, from the geometric mean of its distances, which a few wild particles hardly move.
-    variance = jnp.exp(chunk.means(jnp.log(distances + 1e-6), real)) / typical
-    low, high = reach[..., None, None]
-    outside = _column_sums((values < low) | (values > high))
+    variance = jnp.exp(chunk.means(jnp.log(distances + 1e-6))) / typical
+    outside = _column_sums((values < reach[0, :, None]) | (values > reach[1, :, None])).reshape(shape)
     wild = once((outside > 0) | (distances > chunk.each_tile(farthest * jnp.maximum(1, variance))))
-    tame = ~wild | chunk.each_tile(chunk.means(wild, real) > c.MOST_WILD)
+    tame = ~wild | chunk.each_tile(chunk.means(wild) > c.MOST_WILD)
     return _Placed(scored, coordinates.reshape(len(coordinates), -1).T, tame.ravel())
 
 
@@ -188,13 +190,13 @@ def _chosen_features(runs: Ragged, scores: NormalScores, screen: Screen) -> np.n
 def _distinct(
     variances: np.ndarray, covariances: Callable[[slice], np.ndarray], tolerance: float
 ) -> np.ndarray:
-    """The columns that vary and repeat no earlier one, given some rows of their covariance at a time."""
+    """The columns that vary and repeat no earlier one, given the covariances of some with all up to them."""
     varies = variances > 1e-14
     if not varies.any():
         raise InputError("No feature varies in the training runs, so there is nothing to learn from.")
     sds, kept = np.sqrt(np.where(varies, variances, np.inf)), varies.copy()
-    for start in range(0, len(sds), 512):  # all pairs of 20,000 columns would not fit in memory
-        some = slice(start, start + 512)
-        alike = np.abs(covariances(some)) > np.outer((1 - tolerance) * sds[some], sds)
+    for start in range(0, len(sds), 64):  # all pairs of 20,000 columns would not fit in memory
+        some = slice(start, start + 64)
+        alike = np.abs(covariances(some)) > np.outer((1 - tolerance) * sds[some], sds[: some.stop])
         kept[some] &= alike.argmax(1) == np.arange(len(sds))[some]
     return np.flatnonzero(kept)

@@ -57,11 +57,10 @@ def measure(runs: Ragged, along: np.ndarray) -> tuple[Moments, np.ndarray]:
 
 def _sums(chunk: Chunk, along: Array, passes: Array) -> tuple[Array, ...]:
     """Each as [..., run]: the mean, the leading axes' scatter, the minor axes' squares, and the shapes."""
-    values, real = chunk.tiled(), chunk.real
-    counts = jnp.maximum(chunk.totals(chunk.filled.astype(values.dtype)), 1)
-    mean = chunk.sums(values, real) / counts
+    values = chunk.tiled()
+    mean = chunk.means(values)
     leading, minor = jnp.split(
-        jnp.where(real, values - chunk.each_tile(mean), 0), [min(len(values), c.SPREAD_AXES)]
+        chunk.masked(values - chunk.each_tile(mean)), [min(len(values), c.SPREAD_AXES)]
     )
     leading = in_order(leading.swapaxes(0, 1))
     scatter = chunk.totals(once((leading @ leading.mT).transpose(1, 2, 0)))
@@ -71,10 +70,10 @@ def _sums(chunk: Chunk, along: Array, passes: Array) -> tuple[Array, ...]:
         columns = once(
             jnp.tensordot(jax.lax.dynamic_slice_in_dim(along, first, DIRECTIONS_A_PASS), values, 1)
         )
-        found = _shapes(columns, counts, lambda each: chunk.sums(each, real), chunk.each_tile)
+        found = _shapes(columns, chunk.counts, chunk.sums, chunk.each_tile)
         return jax.lax.dynamic_update_slice_in_dim(shapes, jnp.stack(found), first, 1)
 
-    shapes = jax.lax.fori_loop(0, passes, add, jnp.zeros((4, len(along), len(counts)), values.dtype))
+    shapes = jax.lax.fori_loop(0, passes, add, jnp.zeros((4, len(along), len(chunk.filled)), values.dtype))
     return mean, scatter, chunk.totals(jnp.sum(minor**2, (0, 2))), shapes
 
 

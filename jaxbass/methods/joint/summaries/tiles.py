@@ -1,6 +1,7 @@
 """Runs of any lengths as arrays of one shape, so that one compiled program serves them all."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -41,12 +42,21 @@ class Chunk(NamedTuple):
         """[..., run] from [..., tile]."""
         return of_tiles @ self._membership
 
-    def sums(self, values: Array, counted: Array) -> Array:
-        """[..., run] from [..., tile, place], over the places that are `counted`."""
-        return self.totals(jnp.where(counted, values, 0).sum(-1, dtype=jnp.float32))
+    @property
+    def counts(self) -> Array:
+        """[run]: its rows, or 1 where there is no run."""
+        return jnp.maximum(self.totals(self.filled.astype(jnp.float32)), 1)
 
-    def means(self, values: Array, counted: Array) -> Array:
-        return self.sums(values, counted) / jnp.maximum(self.sums(counted, counted), 1)
+    def masked(self, values: Array) -> Array:
+        """Values [..., tile, place], with 0 where there is no row. XLA would not vectorise `where` here."""
+        return values * runtime.once(self.real.astype(jnp.float32))
+
+    def sums(self, values: Array) -> Array:
+        """[..., run] from [..., tile, place]."""
+        return self.totals(runtime.once(runtime.once(self.masked(values)).sum(-1)))
+
+    def means(self, values: Array) -> Array:
+        return self.sums(values) / self.counts
 
     def each_tile(self, of_runs: Array) -> Array:
         """[..., tile, 1] from [..., run]."""
@@ -76,8 +86,9 @@ def over_chunks(function: Callable[..., Any], runs: Ragged, *shared: Any) -> lis
         rows = runs.values[first : first + size]
         layout = np.array([starts[tiles] - first, filled[tiles], run[tiles] - run[tiles.start]], np.int32)
         chunk = Chunk(rows if len(rows) == size else runtime.pad(rows, size), *runtime.pad(layout, TILES, 1))
-        return chunk, runtime.to_host(program(chunk, *shared))
+        return chunk, program(chunk, *shared)
 
     with runtime.using():
         program = runtime.jitted(function)
-        return runtime.in_threads(work, [*map(slice, cuts[:-1], cuts[1:])])
+        # All are sent off before any is waited for.
+        return runtime.to_host([work(slice(*ends)) for ends in pairwise(cuts)])
