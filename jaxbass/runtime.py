@@ -3,7 +3,7 @@
 import contextvars
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -24,6 +24,7 @@ Tree = TypeVar("Tree")
 HOST_BATCH_BYTES = 2**30
 CPU_COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # XLA's default of 256 bits uses half of an AVX-512 register
+    "xla_backend_optimization_level": 1,  # compiles a sixth faster than the default, and runs as fast
     # `in_threads` gives each item a core, so XLA's own threading of small loops would only add overhead.
     # The second pass would remove the barriers of `once` before they have done their work.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
@@ -140,19 +141,32 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     """`work` on each item, a core each. BLAS stays on one thread: its matrices here are small."""
     if _in_worker.get():
         return [work(item) for item in items]
+    pool = ThreadPoolExecutor(cores())
+    try:
+        with _blas().limit(limits=1, user_api="blas"):
+            return [future.result() for future in [_submit(pool, work, item) for item in items]]
+    finally:
+        pool.shutdown(cancel_futures=True)
 
-    def run(item: Item) -> Result:
+
+@contextmanager
+def rehearsing(work: Callable[[Sequence[Item]], Any], items: Sequence[Item]) -> Iterator[None]:
+    """Try a later step on another thread meanwhile, so that its program is compiled beside the present ones.
+
+    `work` is given as many of the items as settle its program's shapes. What it returns or raises is dropped.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        _submit(pool, work, items if is_wide() else items[:1])
+        yield
+
+
+def _submit(pool: ThreadPoolExecutor, work: Callable[[Item], Result], item: Item) -> Future[Result]:
+    def run() -> Result:
         _in_worker.set(True)
         with using():
             return work(item)
 
-    pool = ThreadPoolExecutor(cores())
-    try:
-        with _blas().limit(limits=1, user_api="blas"):
-            futures = [pool.submit(contextvars.copy_context().run, run, item) for item in items]
-            return [future.result() for future in futures]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return pool.submit(contextvars.copy_context().run, run)
 
 
 def in_batches(work: Callable[[Any], Any], items: Sequence[Any], bytes_each: float) -> list[Any]:

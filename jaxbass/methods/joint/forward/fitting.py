@@ -1,6 +1,7 @@
 """Fitting the forward models of several studies: each compiled step is run on all of them, in turn."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from jaxbass.methods.joint.forward.interface import Forward, Runs
 from jaxbass.methods.joint.forward.linear import linear_terms
 from jaxbass.methods.joint.forward.members import SmoothBasis, SplineDraws
 from jaxbass.methods.joint.forward.noise import NoiseModel, normalisers
-from jaxbass.methods.joint.forward.splines import run_chains, start_chains
+from jaxbass.methods.joint.forward.splines import FORM, run_chains, start_chains
 from jaxbass.methods.joint.forward.stack import Stack
 from jaxbass.methods.joint.forward.table import Table
 from jaxbass.methods.joint.forward.tuning import tuning_runs
@@ -20,7 +21,7 @@ from jaxbass.methods.joint.forward.weighing import MEMBERS, Weighing, smooth_bas
 from jaxbass.runtime import pad, round_up
 from jaxbass.spline.basis import Terms
 from jaxbass.spline.chain import Draws
-from jaxbass.spline.sampler import FIRST_SLOTS, join
+from jaxbass.spline.sampler import FIRST_SLOTS, Schedule, join, sample
 
 BYTES_A_RUN = 50_000  # what either program holds at once
 
@@ -37,20 +38,34 @@ def fit_stacks(
     """A forward model of each study, from the named `MEMBERS`."""
     tables, chains = [Table.of(runs) for runs in studies], round_up(chains, c.PARTS)
     size = BYTES_A_RUN * max(len(table.weights) for table in tables)
-    bases = runtime.in_batches(
-        runtime.compiled(smooth_bases), [(each, tuning_runs(each)) for each in tables], size
-    )
-    # The smooth members are weighed first. That tells the spline how noisy each run is.
-    pilots = [_pilot(*each, chains) for each in zip(studies, tables, bases, strict=True)]
-    noises = [noise for _, noise in runtime.in_batches(runtime.compiled(weigh), pilots, size)]
+    pairs = list(zip(studies, tables, strict=True))
+    with runtime.rehearsing(partial(_briefly, chains), pairs if "bass" in members else []):
+        places = [(table, tuning_runs(table)) for table in tables]
+        bases = runtime.in_batches(runtime.compiled(smooth_bases), places, size)
+        # The smooth members are weighed first. That tells the spline how noisy each run is.
+        pilots = [_pilot(*pair, each, chains) for pair, each in zip(pairs, bases, strict=True)]
+        noises = [noise for _, noise in runtime.in_batches(runtime.compiled(weigh), pilots, size)]
     splines: list[tuple[Draws | None, bool]] = [(None, True)] * len(studies)
     if "bass" in members:
-        starts = [start_chains(*each, chains) for each in zip(studies, tables, noises, strict=True)]
+        starts = [start_chains(*pair, noise, chains) for pair, noise in zip(pairs, noises, strict=True)]
         ended = run_chains(starts, [runs.y.shape[1] for runs in studies], iterations, report)
         splines = [(join(draws), converged) for draws, converged in ended]
     finals = [_final(*each, np.isin(MEMBERS, members)) for each in zip(pilots, noises, splines, strict=True)]
     stacks = [stack for stack, _ in runtime.in_batches(runtime.compiled(weigh), finals, size)]
     return [_fitted(*each) for each in zip(studies, stacks, splines, strict=True)]
+
+
+def _first_guess(table: Table) -> NoiseModel:
+    """Summaries are scaled so that a straight line leaves each a variance of 1."""
+    return NoiseModel(np.eye(len(table.y)), dof=None, trend=None, shrinkage=1.0, weights=table.weights)
+
+
+def _briefly(chains: int, pairs: Sequence[tuple[Runs, Table]]) -> None:
+    """One block of each of the splines' chains."""
+    if starts := [
+        each for runs, table in pairs for each in start_chains(runs, table, _first_guess(table), chains)
+    ]:
+        sample(starts, FORM, Schedule.of(1, 1))
 
 
 def _pilot(runs: Runs, table: Table, bases: SmoothBasis, chains: int) -> Weighing:
@@ -61,9 +76,10 @@ def _pilot(runs: Runs, table: Table, bases: SmoothBasis, chains: int) -> Weighin
     shape = c.PARTS, chains // c.PARTS * c.AVERAGED_DRAWS_A_CHAIN
     terms = Terms(*(pad(field, round_up(len(field), c.TERMS_STEP)) for field in linear))
     spline = SplineDraws(terms, np.full((*shape, 1 + FIRST_SLOTS), -1), np.zeros(shape))
-    # Summaries are scaled so that a straight line leaves each a variance of 1.
-    guess, allowed = np.eye(len(table.y)), np.array(MEMBERS) != "bass"
-    return Weighing(table, normalisers(*runs.y.shape), bases, spline, allowed, np.True_, guess, table.weights)
+    guess, allowed = _first_guess(table), np.array(MEMBERS) != "bass"
+    return Weighing(
+        table, normalisers(*runs.y.shape), bases, spline, allowed, np.True_, guess.covariance, guess.weights
+    )
 
 
 def _final(
@@ -72,8 +88,9 @@ def _final(
     draws = (
         pilot.spline if spline[0] is None else _some_draws(spline[0], pilot.spline, len(pilot.table.columns))
     )
-    guesses = {"covariance": noise.covariance, "weights": noise.weights}
-    return pilot._replace(spline=draws, allowed=allowed, is_pilot=np.False_, **guesses)
+    return pilot._replace(
+        spline=draws, allowed=allowed, is_pilot=np.False_, covariance=noise.covariance, weights=noise.weights
+    )
 
 
 def _some_draws(draws: Draws, blank: SplineDraws, linear: int) -> SplineDraws:
