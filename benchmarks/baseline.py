@@ -1,5 +1,6 @@
 """Sections that time this checkout beside another revision of jaxbass, each in processes of its own."""
 
+import json
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -14,13 +15,17 @@ from benchmarks.timing import run_python
 
 ROOT = Path(__file__).parents[1]
 # It uses public names alone, so that any revision can run it.
+# Compiled programs run on XLA's own threads, so the CPU time of Python's threads is that of all else.
 WARM_EVALUATION = """
-import pathlib, time, jaxbass
+import json, pathlib, threading, time, jaxbass
 study = jaxbass.read_study({study!r}, conditions={conditions!r})
+run, threads, times = threading.Thread.run, [], []
+threading.Thread.run = lambda thread: (run(thread), threads.append(time.thread_time()))
 for _ in range(2):
-    start = time.perf_counter()
+    start, host = time.perf_counter(), time.thread_time() + sum(threads)
     jaxbass.evaluate(study, {method!r}, known={known!r}, folds={folds!r})
-pathlib.Path({out!r}).write_text(str(time.perf_counter() - start))
+    times.append((time.perf_counter() - start, time.thread_time() + sum(threads) - host))
+pathlib.Path({out!r}).write_text(json.dumps(times[-1]))
 """
 
 
@@ -45,8 +50,11 @@ def warm_evaluation(method: str, speedup: float, setting: Setting) -> Iterator[R
         for code, folder in checkouts.items():
             given = {"study": str(study_arguments(setting, folder)[0]), "out": str(folder / "seconds")}
             _run(code, folder, "-c", WARM_EVALUATION.format(method=method, **given, **vars(setting)))
-            times.append(float((folder / "seconds").read_text()))
-    yield Row(f"`evaluate` by {method}, {setting.described}", None, *times, speedup, note=setting.baseline)
+            times.append(json.loads((folder / "seconds").read_text()))
+    whole, host = zip(*times, strict=True)
+    yield Row(f"`evaluate` by {method}, {setting.described}", None, *whole, speedup, note=setting.baseline)
+    if method == "joint":
+        yield Row("its CPU time outside compiled programs", None, *host, 10, note=setting.baseline)
 
 
 def cold_evaluation(setting: Setting) -> Iterator[Row]:

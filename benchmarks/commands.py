@@ -17,13 +17,15 @@ def commands(setting: Setting) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         study, sample = study_arguments(setting, folder), sample_arguments(setting, folder)
-        yield _row("`jaxbass --help`", ["--help"], folder)
-        yield _row("`jaxbass simulate`", ["simulate"], folder, "simulated.csv")
-        yield _row(f"`jaxbass inspect`, {setting.described}", ["inspect", *study], folder)
+        yield command_row("`jaxbass --help`", ["--help"], folder)
+        yield command_row("`jaxbass simulate`", ["simulate"], folder, "simulated.csv")
+        yield command_row(f"`jaxbass inspect`, {setting.described}", ["inspect", *study], folder)
         for method in ("joint", "particle"):
-            yield _row(f"`jaxbass train` by {method}", ["train", *study, "--method", method], folder, method)
+            yield command_row(
+                f"`jaxbass train` by {method}", ["train", *study, "--method", method], folder, method
+            )
             calibrate = ["calibrate", folder / f"0-{method}", *sample]
-            yield _row(
+            yield command_row(
                 f"`jaxbass calibrate` by {method}, 1,000 particles", calibrate, folder, f"{method}-out"
             )
 
@@ -31,7 +33,9 @@ def commands(setting: Setting) -> Iterator[Row]:
 def demo(setting: Setting) -> Iterator[Row]:
     smaller = setting.size([], ["--runs=20", "--particles=20", "--folds=2"])
     with tempfile.TemporaryDirectory() as folder:
-        yield _row(f"`{' '.join(['jaxbass demo', *smaller])}`", ["demo", *smaller], Path(folder), "demo")
+        yield command_row(
+            f"`{' '.join(['jaxbass demo', *smaller])}`", ["demo", *smaller], Path(folder), "demo"
+        )
 
 
 def evaluation(method: str, setting: Setting) -> Iterator[Row]:
@@ -63,7 +67,7 @@ def study_arguments(setting: Setting, folder: Path) -> list[Any]:
     return [setting.path or folder / "study.csv", "--conditions", ",".join(setting.conditions)]
 
 
-def _row(work: str, arguments: list[Any], folder: Path, out: str | None = None) -> Row:
+def command_row(work: str, arguments: list[Any], folder: Path, out: str | None = None) -> Row:
     """Each call has an --out of its own, so that none resumes from the last."""
     with tempfile.TemporaryDirectory() as cache:
         (first, _), (warm, _) = (

@@ -84,7 +84,10 @@ def likelihood(setting: Setting) -> Iterator[Row]:
     found = likelihood_of(model.forward, observe(model.summariser, setting.sample(1000)[0], []))
     x = np.random.default_rng(0).random((conditions, points), np.float32)
     with runtime.using(), jax.enable_x64(False):
-        compiled, arguments = jax.jit(lambda likelihood, x: likelihood.at(x)[0]), jax.device_put((found, x))
+        compiled, arguments = (
+            runtime.jitted(lambda likelihood, x: likelihood.at(x)[0]),
+            jax.device_put((found, x)),
+        )
         compiled(*arguments)
         cost = fastest(lambda: [compiled(*arguments).block_until_ready() for _ in range(20)]) / 20 / points
     (draws, summaries), (terms, factors) = found.observed.shape, _size(model.parts)

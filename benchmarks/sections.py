@@ -38,6 +38,8 @@ SECTIONS: dict[str, tuple[Any, ...]] = {
     "emulator-joint": ("studies", "emulator", "joint"),
     "emulator-particle": ("studies", "emulator", "particle"),
     "batch": ("studies", "batch"),
+    "questions-python": ("questions", "in_python"),
+    "questions-cli": ("questions", "as_commands"),
     "evaluate-joint": ("studies", "evaluation", "joint"),
     "evaluate-particle": ("studies", "evaluation", "particle"),
     "cli-commands": ("commands", "commands"),

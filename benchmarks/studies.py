@@ -81,19 +81,24 @@ def scaling(method: str, whole: bool, setting: Setting) -> Iterator[Row]:
     options = {} if whole else {"folds": 4} | ({"steps": 160} if method == "particle" else {})
     evaluate = partial(jaxbass.evaluate, method=method, known=setting.known, **options)
     _, small = first_and_warm(partial(evaluate, setting.study))
-    before = peak_gigabytes()
-    large = seconds(partial(evaluate, _tenfold(setting.study)))
     chosen = ", ".join(f"{name}={value}" for name, value in options.items()) or "at the defaults"
-    row = Row(f"`evaluate` by {method}, {chosen}, ten times the particles", None, large, small, growth=11)
-    row.provisos["under 6 GB"] = peak_gigabytes() < 6
-    row.note = f"{peak_gigabytes():.1f} GB; the rival is itself on {setting.described}, at {before:.1f} GB"
-    yield row
+    # With a fold for each run, ten times the runs would also be ten times the folds.
+    for grown in ["particles"] if whole else ["particles", "runs"]:
+        _, large = first_and_warm(partial(evaluate, _tenfold(setting.study, grown == "runs")))
+        row = Row(f"`evaluate` by {method}, {chosen}, ten times the {grown}", None, large, small, growth=11)
+        row.provisos["under 6 GB"] = peak_gigabytes() < 6
+        row.note = f"{peak_gigabytes():.1f} GB so far; the rival is itself on {setting.described}"
+        yield row
 
 
-def _tenfold(study: "jaxbass.Study") -> "jaxbass.Study":
+def _tenfold(study: "jaxbass.Study", as_new_runs: bool) -> "jaxbass.Study":
     """Each particle ten times, slightly jittered so that no two are the same."""
-    table = pd.concat([study.table] * 10, ignore_index=True)
-    table[study.features] *= np.random.default_rng(0).normal(1, 1e-3, (len(table), len(study.features)))
+    table, rng = study.table, np.random.default_rng(0)
+    copies = [
+        table.assign(**{study.run: table[study.run] + f"-{k}"}) if as_new_runs else table for k in range(10)
+    ]
+    table = pd.concat(copies, ignore_index=True)
+    table[study.features] *= rng.normal(1, 1e-3, (len(table), len(study.features)))
     return jaxbass.Study(
-        table, conditions=study.conditions, features=study.features, categorical=study.categorical
+        table, study.run, study.conditions, features=study.features, categorical=study.categorical
     )

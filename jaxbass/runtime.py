@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.custom_batching import sequential_vmap
 from jax.sharding import Mesh, PartitionSpec
 from threadpoolctl import ThreadpoolController
 
@@ -252,6 +253,15 @@ def map_leading(function: Callable[[Any], Any], items: Any) -> Any:
 def map_small(function: Callable[[Any], Any], items: Any) -> Any:
     """`vmap` where work is stacked. On one CPU it is a loop, in which each item stays in the cache."""
     return jax.vmap(function)(items) if is_wide() else jax.lax.map(function, items)
+
+
+def factorised(function: Callable[..., jax.Array], *matrices: jax.Array) -> jax.Array:
+    """`function`, which calls LAPACK, of the matrices. Under `vmap` a CPU takes them one at a time.
+
+    jaxlib's batched LAPACK waits on the thread pool that it runs in: with a program on each core, for ever.
+    """
+    in_turn = sequential_vmap(lambda *each: function(*each))  # it would take `function`'s options for arrays
+    return jax.lax.platform_dependent(*matrices, cpu=in_turn, default=function)
 
 
 def once(arrays: Tree) -> Tree:

@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 import zlib
 from functools import partial
 
@@ -56,6 +57,21 @@ def test_a_device_that_runs_out_of_memory_halves_its_batch_and_goes_on(monkeypat
     assert tried == [11, 5, *[2] * 6]
     with pytest.raises(jax.errors.JaxRuntimeError, match="Out of memory"):
         runtime.in_batches(partial(work, 0), list(np.arange(11)), 1)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_a_rehearsal_runs_meanwhile_and_its_failure_stops_nothing(wide, monkeypatch):
+    monkeypatch.setattr(runtime, "is_wide", lambda: wide)
+    seen, both = [], threading.Barrier(2, timeout=30)
+
+    def work(items):
+        both.wait()
+        seen.extend(items)
+        raise RuntimeError
+
+    with runtime.rehearsing(work, [1, 2]):
+        both.wait()
+    assert seen == [1, 2][: 1 + wide]
 
 
 def test_the_cpu_works_beside_a_busy_gpu():

@@ -17,12 +17,18 @@ MOST_PAIRED = 30  # runs of one fold that are compared with each other, at the c
 
 
 def fold_ratios(
-    plan: Plan, method: str, emulator: Emulator, cases: Sequence[Case], options: dict
+    plan: Plan,
+    method: str,
+    emulator: Emulator,
+    sampled: Sequence[tuple[Case, Explored | None]],
+    options: dict,
 ) -> list[Row]:
     """What `weigh` and `same_conditions` would say of a fold's held-out runs. `options` are calibrate's."""
-    askings = [Asking(emulator, case.known, case.seed, **options) for case in cases]
-    queries = [asking.query(case.sample) for asking, case in zip(askings, cases, strict=True)]
-    found = list(zip(cases, explore(askings[0].likelihoods(queries), queries), strict=True))
+    found = [(case, explored) for case, explored in sampled if explored is not None]
+    if cases := [case for case, explored in sampled if explored is None]:
+        askings = [Asking(emulator, case.known, case.seed, **options) for case in cases]
+        queries = [asking.query(case.sample) for asking, case in zip(askings, cases, strict=True)]
+        found += zip(cases, explore(askings[0].likelihoods(queries), queries), strict=True)
     rows = [row for case, explored in found for row in _of_recipes(plan, emulator, case, explored)]
     # Both samples of a pair need the same prior, and so the same known values.
     alike: dict[tuple, list[tuple[Case, Explored]]] = {}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxbass import runtime
-from jaxbass.calibration.inference import calibrate_many
+from jaxbass.calibration.inference import infer_many
 from jaxbass.calibration.training import train_many
 from jaxbass.evaluation.methods import BASELINES
 from jaxbass.evaluation.plan import Plan, Task
@@ -91,19 +91,20 @@ def _run_emulators(plan: Plan, most: int, device: str | None, tasks: list[Task])
     results, scorers = [FoldResult() for _ in tasks], list(map(plan.scorer, studies))
     waiting = [(i, case) for i, task in enumerate(tasks) for case in plan.cases(task.fold, studies[i])]
     size = runtime.even_size(len(waiting), most)
+    sampled: list[list[Any]] = [[] for _ in tasks]
     with runtime.using(device):
         emulators, name = train_many(studies, method, seeds=seeds, **training), runtime.describe_device()
         for batch in (waiting[start : start + size] for start in range(0, len(waiting), size)):
-            posteriors = calibrate_many(
+            posteriors, found = infer_many(
                 [emulators[i] for i, _ in batch],
                 [case.sample for _, case in batch],
                 [case.known for _, case in batch],
                 seeds=[case.seed for _, case in batch],
                 **calibration,
             )
-            for i, case in batch:
-                results[i].add(scorers[i], method, case, posteriors.pop(0), name)
+            for (i, case), posterior, inference in zip(batch, posteriors, found, strict=True):
+                results[i].add(scorers[i], method, case, posterior, name)
+                sampled[i] += [(case, inference.explored)] * plan.ratios
         for i, result in enumerate(results if plan.ratios else []):
-            cases = [case for fold, case in waiting if fold == i]
-            result.ratios = fold_ratios(plan, method, emulators[i], cases, calibration)
+            result.ratios = fold_ratios(plan, method, emulators[i], sampled[i], calibration)
     return results

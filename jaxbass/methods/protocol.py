@@ -73,7 +73,7 @@ class Inference(NamedTuple):
     notes: list[str]
     chains: Any = None  # `ParticleDraws`, from a method that calibrates each particle apart
     whole_sample: np.ndarray | None = None  # and its draws for the sample as a whole, under `design_space`
-    explored: Explored | None = None  # if detailed: its likelihood, sampled under `design_space`
+    explored: Explored | None = None  # its likelihood, sampled under `design_space`, if that was done
 
 
 class BlendInference(NamedTuple):

@@ -15,7 +15,6 @@ from jaxbass.spline.prior import Prior
 from jaxbass.spline.proposals import usage
 
 AIM_LEARNING_RATE = 0.05
-MOST_BATCHED_OUTPUTS = 12  # larger noise matrices could hang batched LAPACK: see `marginal.project`
 # A gamma proposal is refused under 3 times in 100, so all of six are under once in a billion.
 GAMMA_TRIES = 6
 NORMALS_A_CHI_SQUARE = 3 * GAMMA_TRIES + 2
@@ -57,7 +56,6 @@ def advance(
     data, prior = chain.data, chain.prior
     key = as_key(chain.key)
     replicas = len(chain.rung)
-    over_replicas: Any = jax.lax.map if replicas > 1 and len(data.y) > MOST_BATCHED_OUTPUTS else map_leading
 
     def run_block(block: Array, carry: tuple[State, Array, Tally]) -> tuple[State, Array, Tally]:
         states, rung, tally = carry
@@ -68,7 +66,7 @@ def advance(
             return state._replace(position=_adapt(state.position, block < warmup)), info
 
         streams = block * (replicas + 2) + jnp.arange(replicas + 1)
-        states, info = over_replicas(move, (streams[:-1], states, chain.temperatures[rung]))
+        states, info = map_leading(move, (streams[:-1], states, chain.temperatures[rung]))
         tally = Tally(
             tally.accepted + info.accepted[jnp.argmin(rung)], tally.swaps, tally.full | info.full.any()
         )

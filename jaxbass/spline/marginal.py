@@ -3,16 +3,16 @@
 A Gram matrix here is that of the weighted columns [terms, outputs, constant], in that order.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_batching import sequential_vmap
 from jax.scipy.linalg import solve_triangular
 
-from jaxbass.runtime import pad, round_up
+from jaxbass.runtime import factorised, pad, round_up
 from jaxbass.spline.prior import Prior
 
 
@@ -54,11 +54,13 @@ def centred(gram: Array) -> Array:
 
 
 def cholesky(matrix: Array) -> Array:
-    return jnp.sqrt(matrix) if len(matrix) == 1 else jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    factor = partial(jax.lax.linalg.cholesky, symmetrize_input=False)
+    return jnp.sqrt(matrix) if len(matrix) == 1 else factorised(factor, matrix)
 
 
 def solve_lower(triangle: Array, right: Array) -> Array:
-    return right / triangle if len(triangle) == 1 else solve_triangular(triangle, right, lower=True)
+    solve = partial(solve_triangular, lower=True)
+    return right / triangle if len(triangle) == 1 else factorised(solve, triangle, right)
 
 
 def inverse_root(matrix: Array) -> Array:
@@ -70,8 +72,7 @@ def project(gram: Array, active: Array) -> tuple[Array, Array]:
     """L⁻¹ for the active terms' block of a centred Gram matrix, and L⁻¹ times their later columns."""
     slots = len(active)
     block = jnp.where(active & active[:, None], gram[:slots, :slots], jnp.eye(slots))
-    # jaxlib's batched LAPACK waits on the thread pool that it runs in: with a chain on each core, for ever.
-    root = jax.lax.platform_dependent(block, cpu=sequential_vmap(inverse_root), default=inverse_root) * active
+    root = inverse_root(block) * active
     return root, root @ gram[:slots, slots:]
 
 

@@ -1,16 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.linalg import logm
 
 import jaxbass
 from jaxbass.basics.ragged import Ragged, lone
-from jaxbass.methods.joint.constants import SPREAD_FLOOR
+from jaxbass.methods.joint.constants import MOST_WILD, SPREAD_FLOOR
 from jaxbass.methods.joint.summaries.coordinates import Coordinates
 from jaxbass.methods.joint.summaries.directions import for_particles
-from jaxbass.methods.joint.summaries.moments import measure
+from jaxbass.methods.joint.summaries.moments import _log_covariance, measure, shape_statistics
 from jaxbass.methods.joint.summaries.sample_noise import Reserve
 from jaxbass.methods.joint.summaries.screening import Screen
 from jaxbass.methods.scores import VALUES_A_TILE, NormalScores
@@ -75,6 +75,46 @@ def test_duplicated_and_constant_features_leave_the_coordinates_unchanged():
         Coordinates.of_particles(Ragged.of(each), None, SCREEN).of(each[0]) for each in (wider, runs)
     )
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+RUN_SIZES = st.lists(st.sampled_from([1, 2, 63, 128, 129, 700, 5000]), min_size=1, max_size=40).filter(
+    lambda sizes: max(sizes) > 1
+)
+
+
+@quick
+@given(st.integers(0, 2**31), RUN_SIZES, st.integers(0, 9))
+@example(0, [3, 17_000, 5], 2)  # a run that outgrows the usual chunk
+@example(0, [2] * 300, 1)  # more runs than a chunk has tiles
+def test_measuring_in_chunks_matches_a_loop_over_runs(seed, sizes, directions):
+    rng = np.random.default_rng(seed)
+    runs = [3 * rng.normal(size=12) + rng.gumbel(size=(size, 12)) for size in sizes]
+    along = rng.normal(size=(12, directions)) / 3
+    moments, statistics = measure(Ragged.of(runs), along)
+    for i, run in enumerate(runs):
+        offsets, dof = run - run.mean(0), np.array([len(run) - 1])
+        spread = _log_covariance((offsets.T @ offsets)[None, :10, :10], dof)[0]
+        minor = np.sum(offsets[:, 10:] ** 2) / max(1, 2 * dof[0])
+        expected = run.mean(0), spread, minor, shape_statistics(lone(run @ along))[0]
+        for found, plain in zip((*moments, statistics), expected, strict=True):
+            np.testing.assert_allclose(found[i], plain, atol=3e-4, rtol=1e-4)
+
+
+@quick
+@given(st.integers(0, 2**31), RUN_SIZES)
+def test_placing_in_chunks_gives_plain_coordinates_without_the_wild_particles(seed, sizes):
+    rng = np.random.default_rng(seed)
+    coordinates = Coordinates.of_particles(Ragged.of(runs_of(np.random.default_rng(0))), None, SCREEN)
+    runs = Ragged.of([0.3 * rng.normal(size=3) + 0.5 * rng.normal(size=(size, 3)) for size in sizes])
+    far = rng.random(len(runs.values)) < runs.each_row(rng.choice([0.02, 0.5], len(sizes)))
+    runs.values[far, 1] = 1e6
+    placed, tame = coordinates(runs)
+    # Where many of a run's particles are far, the run itself is odd, and keeps them.
+    assert list(tame) == list(~far | runs.each_row(runs.holding(far).means() > MOST_WILD))
+    each = zip(runs.values[tame].T, *coordinates.scores, strict=True)
+    scores = np.column_stack([np.interp(*feature) for feature in each])
+    np.testing.assert_allclose(placed.values, (scores - coordinates.centre) @ coordinates.axes, atol=1e-4)
+    assert list(placed.counts) == list(runs.where(tame).counts)
 
 
 def test_spread_is_the_log_covariance_and_nearly_unbiased_in_small_samples():

@@ -8,13 +8,13 @@ import pytest
 
 from jaxbass import runtime
 from jaxbass.spline.basis import Form
-from jaxbass.spline.chain import MOST_BATCHED_OUTPUTS, advance
+from jaxbass.spline.chain import advance
 from jaxbass.spline.marginal import collapse
 from jaxbass.spline.prior import make_prior
 from jaxbass.spline.sampler import new_chain
 
 
-@pytest.mark.parametrize("outputs", [1, MOST_BATCHED_OUTPUTS + 1])
+@pytest.mark.parametrize("outputs", [1, 13])
 def test_replicas_make_no_batched_lapack_call(outputs):
     rng = np.random.default_rng(0)
     data = collapse(rng.random((30, 2)), rng.random((30, outputs)))

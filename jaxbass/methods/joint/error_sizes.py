@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxbass import runtime
+from jaxbass.basics.ragged import thinned
 from jaxbass.inverse.space import with_known
 from jaxbass.inverse.student import StudentMixture
 from jaxbass.methods.joint import constants as c
@@ -36,7 +37,7 @@ def grid_of_sizes(forward: Any, observed: Observed) -> np.ndarray:
 def report_sizes(query: Query, observed: Observed, likelihood: StudentMixture, found: Inference) -> None:
     """Add each error's median size and 90% interval to the diagnostics, and a note in words."""
     assert observed.unsized is not None
-    draws = found.draws[np.linspace(0, len(found.draws) - 1, DRAWS).astype(int)]
+    draws = thinned(found.draws, DRAWS)
     points = with_known(query.space, draws.T, np).astype(np.float32)
     with jax.enable_x64(False):
         (chances,) = runtime.in_batches(runtime.compiled(_chances), [(likelihood, points)], 1e7)

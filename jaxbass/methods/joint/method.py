@@ -112,7 +112,7 @@ class Joint:
             for (inference, _), chance in zip(results, chances, strict=True):
                 inference.diagnostics["blend_probability"] = chance
         return [
-            found._replace(explored=as_explored(likelihood, query, found)) if detailed else found
+            found._replace(explored=as_explored(likelihood, query, found))
             for (found, _), likelihood, query in zip(results, likelihoods, queries, strict=True)
         ]
 

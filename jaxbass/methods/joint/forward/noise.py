@@ -11,7 +11,7 @@ from scipy.special import gammaln
 
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.table import Table
-from jaxbass.runtime import once
+from jaxbass.runtime import factorised, once
 
 # The values that are tried. Scales are relative to the one that the median run suggests.
 SHRINKAGES, DOFS, SCALES = (
@@ -85,7 +85,7 @@ def fit_noise(held_out: HeldOut, table: Table, constants: Normalisers) -> tuple[
         sds = jnp.sqrt(1 / jnp.where(real, precisions, 1) + held_out.variances)
         values, run_weights = once((real * held_out.residuals / sds, discounts * runs / discounts.sum()))
         scatter, shrinkage = _shrunk(values * run_weights @ values.T, runs, outputs, constants)
-        inverse = jnp.linalg.inv(scatter)
+        inverse = factorised(jnp.linalg.inv, scatter)
         solved = inverse @ values
         lengths, count = jnp.sum(values * solved, 0), runs + shrinkage - run_weights
         boosts = run_weights / jnp.maximum(1 - run_weights * lengths, 1e-6)
@@ -114,7 +114,7 @@ def _shrunk(scatter: Array, runs: Array, outputs: Array, constants: Normalisers)
     """The scatter with so many runs' worth of its own diagonal added, and that number."""
     variances, dof = jnp.diag(scatter) / runs + c.LEAST_NOISE_VARIANCE, runs - 1
     correlations = scatter / jnp.sqrt(jnp.outer(variances, variances)) / runs
-    spectrum = jnp.maximum(jnp.linalg.eigvalsh(correlations, symmetrize_input=False), 0)
+    spectrum = jnp.maximum(factorised(jnp.linalg.eigvalsh, correlations), 0)
     padding = len(spectrum) - outputs  # its eigenvalues are zeros, and so come first
     # The inverse-Wishart prior that best explains correlations with these eigenvalues.
     log_dets = jnp.log(SHRINKAGES[:, None] + dof * spectrum) @ (jnp.arange(len(spectrum)) >= padding)

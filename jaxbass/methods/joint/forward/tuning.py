@@ -4,6 +4,7 @@ Both have a scale for each condition, so a condition with no effect gets a scale
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ from jax.flatten_util import ravel_pytree
 from jaxbass.basics.ragged import some_of
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.table import Table
-from jaxbass.runtime import once, pad, round_up
+from jaxbass.runtime import factorised, once, pad, round_up
 from jaxbass.spline.marginal import inverse_root
 
 
@@ -50,7 +51,7 @@ def tune(table: Table, places: Array) -> Tuned:
     usual = Scales(np.log(c.USUAL_SLOPE) * ones, jnp.log(c.USUAL_CURVED), np.log(c.USUAL_ROUGHNESS) * ones)
     runs = table._replace(columns=both[:terms], y=both[terms:], weights=weights)
     # A linear model sees only the products of its terms and the summaries, which these few rows keep.
-    few = jnp.linalg.qr((both * jnp.sqrt(weights)).T, mode="r").T
+    few = factorised(partial(jnp.linalg.qr, mode="r"), (both * jnp.sqrt(weights)).T).T
     condensed = table._replace(columns=few[:terms], y=few[terms:], weights=jnp.ones(few.shape[1]))
     linear = _climb(lambda scales: _loss(scales, usual, False, condensed, dof), usual)
     return Tuned(linear, _climb(lambda scales: _loss(scales, usual, True, runs, dof), linear))
@@ -107,7 +108,7 @@ def _loss(scales: Scales, usual: Scales, curved: bool, runs: Table, dof: Array) 
     precision = whitener @ whitener.T
     solved = precision @ runs.y.T
     scatter = runs.y @ solved
-    inverse = jnp.linalg.inv(scatter + jnp.diag(c.TUNING_RIDGE * jnp.diag(scatter) + 1e-12))
+    inverse = factorised(jnp.linalg.inv, scatter + jnp.diag(c.TUNING_RIDGE * jnp.diag(scatter) + 1e-12))
     inverse += c.TUNING_RIDGE * jnp.diag(jnp.diag(inverse))
     slope = runs.outputs * precision - solved @ (dof * inverse) @ solved.T
     offsets = jax.tree.map(
