@@ -1,4 +1,4 @@
-"""Sections on an emulator's other questions, through Python and as commands, on a small and a large sample."""
+"""Sections on an emulator's other questions, through Python and as commands, on small and large samples."""
 
 import tempfile
 from collections.abc import Iterator

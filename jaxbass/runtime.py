@@ -255,7 +255,7 @@ def map_small(function: Callable[[Any], Any], items: Any) -> Any:
     return jax.vmap(function)(items) if is_wide() else jax.lax.map(function, items)
 
 
-def factorised(function: Callable[..., jax.Array], *matrices: jax.Array) -> jax.Array:
+def factorised(function: Callable[..., Any], *matrices: jax.Array) -> jax.Array:
     """`function`, which calls LAPACK, of the matrices. Under `vmap` a CPU takes them one at a time.
 
     jaxlib's batched LAPACK waits on the thread pool that it runs in: with a program on each core, for ever.

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 import jaxbass
+import jaxbass.evaluation.cross_validation
+import jaxbass.regression.fitting
 from jaxbass import runtime
 
 JITTED = type(jax.jit(abs))
@@ -48,7 +50,6 @@ def programs():
 
     table = jaxbass.simulate(runs=24, particles=24, run_effect=0.3)
     study, x = jaxbass.Study(table, conditions=["feed", "x1", "x2"]), np.random.default_rng(0).random((40, 2))
-    assert jaxbass.fit and jaxbass.evaluate  # which imports the modules
     with ExitStack() as patches:
         patches.enter_context(mock.patch.object(runtime, "compiled", recording(runtime.compiled, True)))
         patches.enter_context(mock.patch.object(runtime, "jitted", recording(runtime.jitted)))
@@ -67,7 +68,7 @@ def programs():
             surface = jaxbass.fit(
                 x, np.sin(6 * x[:, 0]) * x[:, 1], model=model, iterations=640, noise="normal"
             )
-            assert surface.predict(x).size and surface.sobol().size and surface.diagnostics
+            surface.predict(x), surface.sobol(), dict(surface.diagnostics)
     return by_joint, found
 
 
@@ -88,7 +89,8 @@ def lowered(programs, platform, monkeypatch):
 def test_every_program_lowers_for_cuda(programs, monkeypatch):
     texts = dict(lowered(programs[1], "cuda", monkeypatch))
     others = {"_run_group", "on_device", "_chances", "_score_tile", "local"}
-    assert set(texts) == {*programs[0], *others, *(each.__name__ for *_, each in decorated())}
+    inner = {"_means"}  # only ever called within another
+    assert set(texts) == {*programs[0], *others, *(each.__name__ for *_, each in decorated())} - inner
     assert not any("lapack" in text for text in texts.values())
 
 

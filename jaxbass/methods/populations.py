@@ -16,7 +16,7 @@ from jaxbass.methods.protocol import Inference, Query
 
 # Walkers in each population, the most moves in a stage, and the correlation that ends a stage sooner.
 # A sample goes on to the next effort until it converges.
-EFFORTS = ((128, 6, 0.25), (128, 20, 0), (512, 30, 0), (2048, 40, 0))
+EFFORTS = ((128, 6, 0.15), (128, 20, 0), (512, 30, 0), (2048, 40, 0))
 LARGEST_RHAT = 1.02
 
 

@@ -111,8 +111,12 @@ def _draw(key: Array, position: Position, gram: Array, data: Data, prior: Prior)
     terms, active, log_g, _ = position
     given = marginal.conditional(gram, active, log_g, data, prior)
     outputs = len(data.y)
-    normal = once(jax.random.normal(key, (NORMALS_A_CHI_SQUARE + outputs + 1 + len(active), outputs)))
-    for_chi, normal = jnp.split(normal, [NORMALS_A_CHI_SQUARE])
+    normal, for_chi = (
+        once(jax.random.normal(own, (rows, outputs)))
+        for own, rows in zip(
+            jax.random.split(key), (outputs + 1 + len(active), NORMALS_A_CHI_SQUARE), strict=True
+        )
+    )
     # Bartlett's decomposition: noise_rootᵀ noise_root is a draw of Σ.
     real = marginal.real_outputs(gram, data)
     chi = jnp.sqrt(chi_square(for_chi, given.dof - real * jnp.arange(outputs)))

@@ -171,7 +171,9 @@ def test_weighing_agrees_with_the_posterior_and_is_bounded(emulator):
     ratios = weights["log10_ratio"]
     assert ratios["narrow"] == pytest.approx(ratios["exact"], abs=0.01)
     odds = emulator.calibrate(sample).probabilities["feed", "solid"] / 0.5
-    assert ratios["solid"] == pytest.approx(np.log10(odds), abs=0.06)
+    # One seed's ratio has a Monte Carlo SD of 0.04.
+    again = [emulator.weigh(sample, recipes, seed=seed).at["solid", "log10_ratio"] for seed in range(1, 6)]
+    assert np.mean([ratios["solid"], *again]) == pytest.approx(np.log10(odds), abs=0.06)
     assert ratios["far"] == -np.log10(RUNS + 1)
     assert list(weights["explains"]) == list(~weights["bounded"]) == [True, True, True, False]
     assert weights["probability"].sum() == pytest.approx(1)
