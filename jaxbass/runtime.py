@@ -11,23 +11,22 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax.custom_batching import sequential_vmap
 from jax.sharding import Mesh, PartitionSpec
 from threadpoolctl import ThreadpoolController
 
 from jaxbass import program_cache
+from jaxbass.basics.compiling import map_leading
 from jaxbass.basics.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Tree = TypeVar("Tree")
 
 HOST_BATCH_BYTES = 2**30
 CPU_COMPILER_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # XLA's default of 256 bits uses half of an AVX-512 register
     "xla_backend_optimization_level": 1,  # compiles a sixth faster than the default, and runs as fast
     # `in_threads` gives each item a core, so XLA's own threading of small loops would only add overhead.
-    # The second pass would remove the barriers of `once` before they have done their work.
+    # The second pass would remove the barriers of `compiling.once` before they have done their work.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,cse_barrier_expander",
     # XLA's older code generator compiles a third faster and runs as fast. JAX 0.11 removed it.
     **({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}),
@@ -243,35 +242,9 @@ def _compile(function: Callable[..., Any], static: tuple[Any, ...], on: tuple[An
     return _jit(lambda items, *shared: over_stack(items, shared), on[0].platform)
 
 
-def map_leading(function: Callable[[Any], Any], items: Any) -> Any:
-    """`vmap`, but a lone item is called directly: `vmap` runs both sides of a branch, and copies arrays."""
-    if len(jax.tree.leaves(items)[0]) > 1:
-        return jax.vmap(function)(items)
-    return jax.tree.map(lambda leaf: leaf[None], function(jax.tree.map(lambda leaf: leaf[0], items)))
-
-
 def map_small(function: Callable[[Any], Any], items: Any) -> Any:
     """`vmap` where work is stacked. On one CPU it is a loop, in which each item stays in the cache."""
     return jax.vmap(function)(items) if is_wide() else jax.lax.map(function, items)
-
-
-def factorised(function: Callable[..., Any], *matrices: jax.Array) -> jax.Array:
-    """`function`, which calls LAPACK, of the matrices. Under `vmap` a CPU takes them one at a time.
-
-    jaxlib's batched LAPACK waits on the thread pool that it runs in: with a program on each core, for ever.
-    """
-    in_turn = sequential_vmap(lambda *each: function(*each))  # it would take `function`'s options for arrays
-    return jax.lax.platform_dependent(*matrices, cpu=in_turn, default=function)
-
-
-def once(arrays: Tree) -> Tree:
-    """In a compiled program, compute these once and store them. XLA would redo them inside each reader."""
-    return jax.lax.optimization_barrier(arrays)
-
-
-def in_order(array: jax.Array) -> jax.Array:
-    """`once`, and stored row by row. XLA would leave a transposed array as it lay, and read it in strides."""
-    return once(once(array.ravel()).reshape(array.shape))
 
 
 def round_up(size: int, multiple: int) -> int:

@@ -73,7 +73,7 @@ def programs():
 
 
 def test_studies_of_like_size_share_a_few_programs(programs):
-    once = ["_place", "_sums", "smooth_bases", "weigh", "advance", "run_smc"]
+    once = ["place", "_sums", "smooth_bases", "weigh", "advance", "run_smc"]
     assert programs[0] == dict.fromkeys(once, 1) | {"rhat": 2}
 
 

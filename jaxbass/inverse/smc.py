@@ -12,8 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import logsumexp
 
+from jaxbass.basics.compiling import once
 from jaxbass.inverse.space import Space, at_scores, with_known
-from jaxbass.runtime import as_key, once
+from jaxbass.runtime import as_key
 from jaxbass.spline.marginal import cholesky, inverse_root
 
 POPULATIONS = 4

@@ -9,7 +9,8 @@ from jax import Array
 from jax.scipy.special import logsumexp
 from scipy.special import gammaln
 
-from jaxbass.runtime import map_leading, pad
+from jaxbass.basics.compiling import map_leading
+from jaxbass.runtime import pad
 
 
 class StudentMixture(NamedTuple):

@@ -8,6 +8,7 @@ from jax import Array
 from scipy.special import ndtr, ndtri
 
 from jaxbass import runtime
+from jaxbass.basics.compiling import once
 from jaxbass.basics.ragged import Ragged
 from jaxbass.storage.records import saved_as
 
@@ -59,7 +60,7 @@ class NormalScores(NamedTuple):
         slopes = jnp.diff(self.scores) / jnp.maximum(jnp.diff(self.knots), 1e-300)
         total, knots, slopes = (
             jnp.expand_dims(part.T, range(2, values.ndim + 1))
-            for part in (self.scores[:, :1], self.knots, runtime.once(slopes))
+            for part in (self.scores[:, :1], self.knots, once(slopes))
         )
         total, reached = total[0], [jnp.where(values < knot, values, knot) for knot in knots]
         for slope, start, end in zip(slopes, reached[:-1], reached[1:], strict=True):

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbass.runtime import as_key, map_leading, once
+from jaxbass.basics.compiling import map_leading, once
+from jaxbass.runtime import as_key
 from jaxbass.spline import kernel, marginal
 from jaxbass.spline.basis import Form, Terms
 from jaxbass.spline.kernel import Position, State

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 from jax.custom_batching import sequential_vmap
 
-from jaxbass.runtime import is_wide, once
+from jaxbass.basics.compiling import once
+from jaxbass.runtime import is_wide
 from jaxbass.spline.basis import Form, Terms, basis, pick
 from jaxbass.spline.marginal import Data
 from jaxbass.spline.proposals import nth_true, running_total

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbass.runtime import once
+from jaxbass.basics.compiling import once
 from jaxbass.spline import marginal
 from jaxbass.spline.basis import Form, Terms
 from jaxbass.spline.gram import candidate_columns, gram_of

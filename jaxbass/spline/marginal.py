@@ -12,7 +12,8 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from jaxbass.runtime import factorised, pad, round_up
+from jaxbass.basics.compiling import factorised
+from jaxbass.runtime import pad, round_up
 from jaxbass.spline.prior import Prior
 
 

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbass.runtime import once
+from jaxbass.basics.compiling import once
 from jaxbass.spline.prior import Prior, log_count_ratio
 from jaxbass.spline.proposals import Block, nth_true
 

@@ -10,18 +10,16 @@ from jaxbass import runtime
 from jaxbass.basics.progress import Report
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.interface import Forward, Runs
-from jaxbass.methods.joint.forward.linear import linear_terms
-from jaxbass.methods.joint.forward.members import SmoothBasis, SplineDraws
+from jaxbass.methods.joint.forward.members import SmoothBasis
 from jaxbass.methods.joint.forward.noise import NoiseModel, normalisers
-from jaxbass.methods.joint.forward.splines import FORM, run_chains, start_chains
+from jaxbass.methods.joint.forward.splines import FORM, no_draws, run_chains, some_draws, start_chains
 from jaxbass.methods.joint.forward.stack import Stack
 from jaxbass.methods.joint.forward.table import Table
 from jaxbass.methods.joint.forward.tuning import tuning_runs
 from jaxbass.methods.joint.forward.weighing import MEMBERS, Weighing, smooth_bases, weigh
-from jaxbass.runtime import pad, round_up
-from jaxbass.spline.basis import Terms
+from jaxbass.runtime import round_up
 from jaxbass.spline.chain import Draws
-from jaxbass.spline.sampler import FIRST_SLOTS, Schedule, join, sample
+from jaxbass.spline.sampler import Schedule, join, sample
 
 BYTES_A_RUN = 50_000  # what either program holds at once
 
@@ -45,14 +43,15 @@ def fit_stacks(
         # The smooth members are weighed first. That tells the spline how noisy each run is.
         pilots = [_pilot(*pair, each, chains) for pair, each in zip(pairs, bases, strict=True)]
         noises = [noise for _, noise in runtime.in_batches(runtime.compiled(weigh), pilots, size)]
-    splines: list[tuple[Draws | None, bool]] = [(None, True)] * len(studies)
+    draws: list[Draws | None] = [None] * len(studies)
+    converged = [True] * len(studies)
     if "bass" in members:
         starts = [start_chains(*pair, noise, chains) for pair, noise in zip(pairs, noises, strict=True)]
         ended = run_chains(starts, [runs.y.shape[1] for runs in studies], iterations, report)
-        splines = [(join(draws), converged) for draws, converged in ended]
-    finals = [_final(*each, np.isin(MEMBERS, members)) for each in zip(pilots, noises, splines, strict=True)]
+        draws, converged = [join(each) for each, _ in ended], [settled for _, settled in ended]
+    finals = [_final(*each, np.isin(MEMBERS, members)) for each in zip(pilots, noises, draws, strict=True)]
     stacks = [stack for stack, _ in runtime.in_batches(runtime.compiled(weigh), finals, size)]
-    return [_fitted(*each) for each in zip(studies, stacks, splines, strict=True)]
+    return [_fitted(*each) for each in zip(studies, stacks, draws, converged, strict=True)]
 
 
 def _first_guess(table: Table) -> NoiseModel:
@@ -62,64 +61,28 @@ def _first_guess(table: Table) -> NoiseModel:
 
 def _briefly(chains: int, pairs: Sequence[tuple[Runs, Table]]) -> None:
     """One block of each of the splines' chains."""
-    if starts := [
+    starts = [
         each for runs, table in pairs for each in start_chains(runs, table, _first_guess(table), chains)
-    ]:
+    ]
+    if starts:
         sample(starts, FORM, Schedule.of(1, 1))
 
 
 def _pilot(runs: Runs, table: Table, bases: SmoothBasis, chains: int) -> Weighing:
-    # All zeros is the constant.
-    linear = Terms(
-        *(pad(np.vstack([0 * field[:1], field]), len(table.columns)) for field in linear_terms(runs.levels))
-    )
-    shape = c.PARTS, chains // c.PARTS * c.AVERAGED_DRAWS_A_CHAIN
-    terms = Terms(*(pad(field, round_up(len(field), c.TERMS_STEP)) for field in linear))
-    spline = SplineDraws(terms, np.full((*shape, 1 + FIRST_SLOTS), -1), np.zeros(shape))
-    guess, allowed = _first_guess(table), np.array(MEMBERS) != "bass"
-    return Weighing(
-        table, normalisers(*runs.y.shape), bases, spline, allowed, np.True_, guess.covariance, guess.weights
-    )
+    guess, allowed, spline = _first_guess(table), np.array(MEMBERS) != "bass", no_draws(runs, table, chains)
+    constants = normalisers(*runs.y.shape)
+    return Weighing(table, constants, bases, spline, allowed, np.True_, guess.covariance, guess.weights)
 
 
-def _final(
-    pilot: Weighing, noise: NoiseModel, spline: tuple[Draws | None, bool], allowed: np.ndarray
-) -> Weighing:
-    draws = (
-        pilot.spline if spline[0] is None else _some_draws(spline[0], pilot.spline, len(pilot.table.columns))
-    )
+def _final(pilot: Weighing, noise: NoiseModel, draws: Draws | None, allowed: np.ndarray) -> Weighing:
+    spline = pilot.spline if draws is None else some_draws(draws, pilot.spline, len(pilot.table.columns))
     return pilot._replace(
-        spline=draws, allowed=allowed, is_pilot=np.False_, covariance=noise.covariance, weights=noise.weights
+        spline=spline, allowed=allowed, is_pilot=np.False_, covariance=noise.covariance, weights=noise.weights
     )
 
 
-def _some_draws(draws: Draws, blank: SplineDraws, linear: int) -> SplineDraws:
-    """From the end of each chain, as many different draws as fit among the stack's terms."""
-    chains = blank.log_g.size // c.AVERAGED_DRAWS_A_CHAIN
-    length = len(draws.log_g) // chains
-    firsts = length * np.arange(chains).reshape(-1, c.PARTS).T[..., None]
-    for count in range(c.AVERAGED_DRAWS_A_CHAIN, 0, -1):
-        within = np.linspace(length - 1, (length - 1) // 4, count).astype(int)
-        chosen = (firsts + np.resize(within, c.AVERAGED_DRAWS_A_CHAIN)).reshape(blank.log_g.shape)
-        active = draws.active[chosen]
-        terms = Terms(*(field[chosen][active] for field in draws.terms))
-        keys = np.hstack(terms).view(np.dtype((np.void, 8 * 4 * len(c.TERM_ORDERS))))[:, 0]
-        _, first, number = np.unique(keys, return_index=True, return_inverse=True)
-        if linear + len(first) <= len(blank.terms.input):
-            break
-    places = np.full((*chosen.shape, 1 + round_up(active.shape[-1], FIRST_SLOTS)), -1)
-    places[..., 0], places[..., 1 : 1 + active.shape[-1]][active] = 0, linear + number
-    width = round_up(linear + len(first), c.TERMS_STEP)
-    terms = Terms(
-        *(pad(np.vstack([a[:linear], b[first]]), width) for a, b in zip(blank.terms, terms, strict=True))
-    )
-    return SplineDraws(terms, places, draws.log_g[chosen])
-
-
-def _fitted(runs: Runs, stack: Stack, spline: tuple[Draws | None, bool]) -> Fitted:
-    # With no categorical condition, a prediction need not look for subsets of levels.
-    stack = stack if runs.levels.any() else stack._replace(terms=stack.terms._replace(subset=None))
-    draws, converged = spline
-    return Fitted(
-        runtime.stack([stack.with_outputs(runs.y.shape[1])]), [] if draws is None else [draws], converged
-    )
+def _fitted(runs: Runs, stack: Stack, draws: Draws | None, converged: bool) -> Fitted:
+    if not runs.levels.any():  # a prediction then need not look for subsets of levels
+        stack = stack._replace(terms=stack.terms._replace(subset=None))
+    forward = runtime.stack([stack.with_outputs(runs.y.shape[1])])
+    return Fitted(forward, [] if draws is None else [draws], converged)

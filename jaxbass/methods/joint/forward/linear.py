@@ -7,6 +7,7 @@ from jax import Array
 from scipy.linalg import qr
 
 from jaxbass import runtime
+from jaxbass.basics.compiling import once
 from jaxbass.methods.joint.constants import TERM_ORDERS
 from jaxbass.methods.joint.forward.interface import Runs
 from jaxbass.spline.basis import Terms
@@ -49,7 +50,7 @@ def small_inverses(matrices: Array, size: Array | int) -> Array:
     index = jnp.arange(len(matrices))
 
     def sweep(k: Array, swept: Array) -> Array:
-        row = runtime.once(jnp.where((index == k)[:, None], -1, swept[k]))
+        row = once(jnp.where((index == k)[:, None], -1, swept[k]))
         crossed = ((index == k) | (index == k)[:, None])[..., None]
         return jnp.where(crossed, 0, swept) - row * (row / swept[k, k])[:, None]
 

@@ -6,12 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbass.basics.compiling import once
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.noise import HeldOut
 from jaxbass.methods.joint.forward.stack import bumps
 from jaxbass.methods.joint.forward.table import Table
 from jaxbass.methods.joint.forward.tuning import Tuned
-from jaxbass.runtime import map_small, once
+from jaxbass.runtime import map_small
 from jaxbass.spline.basis import Terms, basis, form_of
 from jaxbass.spline.marginal import inverse_root, solve_lower
 

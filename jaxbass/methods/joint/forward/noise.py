@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 from scipy.special import gammaln
 
+from jaxbass.basics.compiling import factorised, once
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.table import Table
-from jaxbass.runtime import factorised, once
 
 # The values that are tried. Scales are relative to the one that the median run suggests.
 SHRINKAGES, DOFS, SCALES = (

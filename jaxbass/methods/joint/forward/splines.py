@@ -1,4 +1,4 @@
-"""Sampling the terms of one spline surface for all summaries."""
+"""Sampling the terms of one spline surface for all summaries, and picking the draws that the stack uses."""
 
 from collections.abc import Sequence
 
@@ -10,15 +10,16 @@ from jaxbass.basics.progress import Report
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.interface import Runs
 from jaxbass.methods.joint.forward.linear import independent, linear_columns, linear_terms
+from jaxbass.methods.joint.forward.members import SplineDraws
 from jaxbass.methods.joint.forward.noise import NoiseModel
 from jaxbass.methods.joint.forward.table import Table
 from jaxbass.runtime import pad, round_up
-from jaxbass.spline.basis import Form
+from jaxbass.spline.basis import Form, Terms
 from jaxbass.spline.chain import Chain, Draws
 from jaxbass.spline.marginal import collapse
 from jaxbass.spline.prior import make_prior
 from jaxbass.spline.proposals import first_aim
-from jaxbass.spline.sampler import Schedule, new_chain, sample
+from jaxbass.spline.sampler import FIRST_SLOTS, Schedule, new_chain, sample
 
 FORM = Form(categorical=True)  # also for numeric conditions, so that all studies share one program
 
@@ -101,3 +102,40 @@ def _converged(chains: Sequence[Draws]) -> bool:
     if len(logs) < c.DRAWS_A_CHAIN:
         return False
     return bool(np.mean(np.asarray(mixing.rhat(logs.reshape(2, -1, len(chains))))) <= c.LARGEST_SPLINE_RHAT)
+
+
+def no_draws(runs: Runs, table: Table, chains: int) -> SplineDraws:
+    """The linear terms alone, with room for the draws of so many chains."""
+    width = round_up(len(table.columns), c.TERMS_STEP)
+    # All zeros is the constant, which comes first and is also the padding.
+    terms = Terms(*(pad(np.vstack([0 * field[:1], field]), width) for field in linear_terms(runs.levels)))
+    shape = c.PARTS, chains // c.PARTS * c.AVERAGED_DRAWS_A_CHAIN
+    return SplineDraws(terms, np.full((*shape, 1 + FIRST_SLOTS), -1), np.zeros(shape))
+
+
+def some_draws(draws: Draws, blank: SplineDraws, linear: int) -> SplineDraws:
+    """From the end of each chain, as many different draws as fit after the `linear` terms of `no_draws`.
+
+    `draws` has the chains one after another. Where few fit, they are repeated, so that the shape stays.
+    """
+    chains = blank.log_g.size // c.AVERAGED_DRAWS_A_CHAIN
+    length = len(draws.log_g) // chains
+    starts = length * np.arange(chains).reshape(-1, c.PARTS).T[..., None]  # [part, its chain, 1]
+    for count in range(c.AVERAGED_DRAWS_A_CHAIN, 0, -1):
+        within = np.linspace(length - 1, (length - 1) // 4, count).astype(int)
+        chosen = (starts + np.resize(within, c.AVERAGED_DRAWS_A_CHAIN)).reshape(blank.log_g.shape)
+        active = draws.active[chosen]
+        terms = Terms(*(field[chosen][active] for field in draws.terms))
+        # A chain's draws share many terms. As bytes, they are compared ten times as fast as rows would be.
+        rows = np.hstack(terms)
+        keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1])))[:, 0]
+        _, distinct, numbers = np.unique(keys, return_index=True, return_inverse=True)
+        if linear + len(distinct) <= len(blank.terms.input):
+            break
+    slots, width = active.shape[-1], round_up(linear + len(distinct), c.TERMS_STEP)
+    places = np.full((*chosen.shape, 1 + round_up(slots, FIRST_SLOTS)), -1)
+    places[..., 0], places[..., 1 : 1 + slots][active] = 0, linear + numbers
+    fields = (
+        np.vstack([first[:linear], later[distinct]]) for first, later in zip(blank.terms, terms, strict=True)
+    )
+    return SplineDraws(Terms(*(pad(field, width) for field in fields)), places, draws.log_g[chosen])

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbass.runtime import once, pad
+from jaxbass.basics.compiling import once
+from jaxbass.runtime import pad
 from jaxbass.spline.basis import Terms, basis, form_of
 from jaxbass.storage.records import saved_as
 

@@ -13,10 +13,11 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from jaxbass.basics.compiling import factorised, once
 from jaxbass.basics.ragged import some_of
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.table import Table
-from jaxbass.runtime import factorised, once, pad, round_up
+from jaxbass.runtime import pad, round_up
 from jaxbass.spline.marginal import inverse_root
 
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbass.basics.compiling import once
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.linear import small_inverses
 from jaxbass.methods.joint.forward.members import NO_VARIANCE, Regression, SmoothBasis, SplineDraws
@@ -20,7 +21,7 @@ from jaxbass.methods.joint.forward.power import likelihood_power
 from jaxbass.methods.joint.forward.stack import Stack
 from jaxbass.methods.joint.forward.table import Table
 from jaxbass.methods.joint.forward.tuning import tune
-from jaxbass.runtime import map_small, once
+from jaxbass.runtime import map_small
 from jaxbass.spline.marginal import cholesky, inverse_root
 
 MEMBERS = ("none", "linear", "gp", "bass")

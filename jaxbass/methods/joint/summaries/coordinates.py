@@ -1,11 +1,9 @@
 """The coordinates in which particles are summarised: scored, decorrelated, and rid of wild particles."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy.special import chdtri, digamma
 
 from jaxbass.basics.components import principal_axes
@@ -13,10 +11,11 @@ from jaxbass.basics.errors import InputError
 from jaxbass.basics.ragged import Ragged, thinned
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.summaries.moments import shape_statistics
+from jaxbass.methods.joint.summaries.placing import Placed, place, rows_of
 from jaxbass.methods.joint.summaries.screening import Screen
-from jaxbass.methods.joint.summaries.tiles import SHORTEST_CHUNK, Chunk, over_chunks
+from jaxbass.methods.joint.summaries.tiles import SHORTEST_CHUNK, over_chunks
 from jaxbass.methods.scores import NormalScores, StandardScores
-from jaxbass.runtime import once, pad, single_precision
+from jaxbass.runtime import pad, single_precision
 
 
 class Coordinates(NamedTuple):
@@ -50,10 +49,11 @@ class Coordinates(NamedTuple):
         pilot = runs.thinned(max(8, c.PILOT_PARTICLES // len(runs.counts)))
         features = _chosen_features(runs, scores, screen)
         # With axes of the final shape, the program that places the particles also gives their scores.
-        blank = cls(scores, np.zeros(len(scores.knots)), np.eye(len(scores.knots))[:, features], None, None)
-        scored = pilot.holding(_rows(blank._placed(pilot), lambda each: each.scores.T).astype(float))
+        count = runs.values.shape[1]
+        blank = cls(scores, np.zeros(count), np.zeros((count, len(features))), None, None)
+        scored = pilot.holding(rows_of(blank._placed(pilot), lambda each: each.scores.T).astype(float))
         first = cls._fit(scores, scored, size, features)
-        tame = _rows(first._placed(pilot), lambda each: each.tame)
+        tame = rows_of(first._placed(pilot), lambda each: each.tame)
         return first if tame.all() else cls._fit(scores, scored.where(tame), size, features)
 
     @classmethod
@@ -67,7 +67,7 @@ class Coordinates(NamedTuple):
         if size is not None:
             axes[size] -= _slopes_on_size(within, size)[features]
         # Scatters [axis, feature]. All that follows is algebra on these, and not on the particles.
-        inner = np.dot(within.T, within if size is None and len(features) == count else within @ axes).T
+        inner = np.dot((within @ axes).T, within)
         total = inner + ((means - centre) @ axes).T * runs.counts @ (means - centre)
         mixed = total @ axes / rows
         distinct = _distinct(np.diag(mixed), lambda some: mixed[some, : some.stop], 1e-4)
@@ -92,8 +92,8 @@ class Coordinates(NamedTuple):
         if self.axes is None and runs.counts.max() == 1:  # a lone row is never wild
             return runs.holding(self.of(runs.values)), np.ones(len(runs.counts), bool)
         placed = self._placed(runs)
-        tame = _rows(placed, lambda each: each.tame)
-        coordinates = _rows(
+        tame = rows_of(placed, lambda each: each.tame)
+        coordinates = rows_of(
             [(real & each.tame, each) for real, each in placed], lambda each: each.coordinates
         )
         return Ragged(coordinates[:, : self.axis_count], runs.holding(tame).sums().astype(int)), tame
@@ -104,67 +104,23 @@ class Coordinates(NamedTuple):
             return self.scores(particles) - self.centre
         # They may be many, and are dealt into runs that fit the program of any other sample.
         counts = np.bincount(np.arange(len(particles)) // SHORTEST_CHUNK)
-        return _rows(self._placed(Ragged(particles, counts)), lambda each: each.coordinates)[
-            :, : self.axis_count
-        ]
+        coordinates = rows_of(self._placed(Ragged(particles, counts)), lambda each: each.coordinates)
+        return coordinates[:, : self.axis_count]
 
     @property
     def axis_count(self) -> int:
         return len(self.centre) if self.axes is None else self.axes.shape[1]
 
-    def _placed(self, runs: Ragged) -> list[tuple[np.ndarray, "_Placed"]]:
+    def _placed(self, runs: Ragged) -> list[tuple[np.ndarray, Placed]]:
         """For each chunk, which of its places hold a particle, and what is at them."""
         # Axes that were dropped are padded back, so that the program depends on the features alone.
         padded = None if self.axes is None else pad(self.axes, min(len(self.axes), c.MOST_FEATURES), 1)
         farthest = c.WILD_MARGIN * max(chdtri(self.axis_count, c.WILD_CHANCE), self.wild_distance)
         given = single_precision((self.centre, padded, farthest, 2 * np.exp(digamma(self.axis_count / 2))))
         found = over_chunks(
-            _place, runs.holding(np.asarray(runs.values, float)), self.scores, self.scores.reach, *given
+            place, runs.holding(np.asarray(runs.values, float)), self.scores, self.scores.reach, *given
         )
         return [(chunk.real.ravel(), placed) for chunk, placed in found]
-
-
-class _Placed(NamedTuple):
-    """A chunk's particles, at every place of its tiles."""
-
-    scores: Array  # [feature, place]
-    coordinates: Array  # [place, axis]
-    tame: Array  # [place]: neither far outside the study's values, nor far from the mean of its run
-
-
-def _rows(chunks: list[tuple[np.ndarray, _Placed]], field: Callable[[_Placed], Any]) -> np.ndarray:
-    """A field [place, ...] of all the chunks, at the places that are marked."""
-    return np.concatenate([field(placed).compress(marked, 0) for marked, placed in chunks])
-
-
-def _place(
-    chunk: Chunk,
-    scores: Any,
-    reach: Array,
-    centre: Array,
-    axes: Array | None,
-    farthest: Array,
-    typical: Array,
-) -> _Placed:
-    """In a run of unit variance, squared distances are about `typical`, and stay under `farthest`."""
-    shape = chunk.real.shape
-    values = chunk.tiled().reshape(len(centre), -1)
-    scored = once(scores.on_device(values))
-    centred = scored - centre[:, None]
-    coordinates = (centred if axes is None else once(axes.T) @ centred).reshape(-1, *shape)
-    distances = _column_sums((coordinates - chunk.each_tile(chunk.means(coordinates))) ** 2)
-    # A run's variance, from the geometric mean of its distances, which a few wild particles hardly move.
-    variance = jnp.exp(chunk.means(jnp.log(distances + 1e-6))) / typical
-    outside = _column_sums((values < reach[0, :, None]) | (values > reach[1, :, None])).reshape(shape)
-    wild = once((outside > 0) | (distances > chunk.each_tile(farthest * jnp.maximum(1, variance))))
-    tame = ~wild | chunk.each_tile(chunk.means(wild) > c.MOST_WILD)
-    return _Placed(scored, coordinates.reshape(len(coordinates), -1).T, tame.ravel())
-
-
-def _column_sums(values: Array) -> Array:
-    """Over the first axis. On a CPU, `sum` takes ten times as long if that axis is short."""
-    ones, values = once((jnp.ones(len(values), jnp.float32), values.astype(jnp.float32)))
-    return jnp.tensordot(ones, values, 1)
 
 
 def _slopes_on_size(within: np.ndarray, size: int) -> np.ndarray:

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbass.basics.compiling import in_order, once
 from jaxbass.basics.ragged import Ragged
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.summaries.tiles import Chunk, over_chunks
-from jaxbass.runtime import in_order, once, pad, round_up
+from jaxbass.runtime import pad, round_up
 
 MEAN, LOG_SD, SKEW, TAILS = range(4)  # the order of `shape_statistics`
 DIRECTIONS_A_PASS = 4

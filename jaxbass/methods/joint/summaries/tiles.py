@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbass import runtime
+from jaxbass.basics.compiling import in_order, once
 from jaxbass.basics.ragged import Ragged
 
 TILES = 128
@@ -36,7 +37,7 @@ class Chunk(NamedTuple):
         """[column, tile, place]. The values where there is no row are finite."""
         length = self.real.shape[1]
         tiles = jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(self.rows, start, length))(self.starts)
-        return runtime.in_order(tiles.reshape(-1, self.rows.shape[1]).T).reshape(-1, TILES, length)
+        return in_order(tiles.reshape(-1, self.rows.shape[1]).T).reshape(-1, TILES, length)
 
     def totals(self, of_tiles: Array) -> Array:
         """[..., run] from [..., tile]."""
@@ -49,18 +50,18 @@ class Chunk(NamedTuple):
 
     def masked(self, values: Array) -> Array:
         """Values [..., tile, place], with 0 where there is no row. XLA would not vectorise `where` here."""
-        return values * runtime.once(self.real.astype(jnp.float32))
+        return values * once(self.real.astype(jnp.float32))
 
     def sums(self, values: Array) -> Array:
         """[..., run] from [..., tile, place]."""
-        return self.totals(runtime.once(runtime.once(self.masked(values)).sum(-1)))
+        return self.totals(once(once(self.masked(values)).sum(-1)))
 
     def means(self, values: Array) -> Array:
         return self.sums(values) / self.counts
 
     def each_tile(self, of_runs: Array) -> Array:
         """[..., tile, 1] from [..., run]."""
-        return runtime.once(of_runs[..., self.owners, None])
+        return once(of_runs[..., self.owners, None])
 
     @property
     def _membership(self) -> Array:
