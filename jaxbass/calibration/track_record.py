@@ -37,7 +37,8 @@ def measure(study: Study, method: str, seed: int, infer: Infer) -> TrackRecord |
     folds = [chosen[start::FOLDS] for start in range(FOLDS)]
     trainings = [study.subset(run for run in runs if run not in fold) for fold in folds]
     posteriors = iter(infer([training.varying() for training in trainings], folds))
-    scorers = [Scorer(Truths.of(study), training, study.conditions, RECORD_LEVEL) for training in trainings]
+    truths = Truths.of(study)
+    scorers = [Scorer(truths, training, study.conditions, RECORD_LEVEL) for training in trainings]
     rows = [
         row | {"method": method}
         for score, fold in zip(scorers, folds, strict=True)

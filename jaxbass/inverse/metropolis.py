@@ -62,7 +62,9 @@ class Walk(NamedTuple):
 
     state: State
     number: Array
-    uniform: Array  # the next step's: carried, because XLA would otherwise redraw them for each use
+    # The next move's, [2 + unknown, particle]: rows that decide it (a step uses only one), and then its
+    # proposal. They are carried, because XLA would otherwise redraw them for each use.
+    uniform: Array
 
 
 class Tuning(NamedTuple):

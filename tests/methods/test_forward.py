@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from jaxbass import runtime
+from jaxbass import InputError, runtime
 from jaxbass.basics.progress import silent
 from jaxbass.gp import exact
 from jaxbass.gp.kernel import Kernel, covariance
@@ -123,6 +123,19 @@ def test_the_tuning_gradient_is_that_of_the_plain_evidence():
     expected = compiled(jax.grad(plain), scales)
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(np.ravel(ours)[: theirs.size], np.ravel(theirs), atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_runs_with_no_noise_at_all_are_fitted_exactly(seed):
+    slopes = 1e4 * np.random.default_rng(seed).normal(size=(2, 4))
+    (stack,) = stacks([table(lambda x: (x - 0.5) @ slopes, seed, noise=lambda rng, x: 0)], MEMBERS)
+    grid = np.random.default_rng(1).random((20, 2))
+    np.testing.assert_allclose(next(predicted(stack, grid)), (grid - 0.5) @ slopes, atol=1)
+
+
+def test_a_fit_that_breaks_down_is_refused():
+    with pytest.raises(InputError, match="cannot be fitted"):
+        stacks([table(lambda x: 1e200 * x[:, :1])])
 
 
 def test_pure_noise_is_not_fitted():

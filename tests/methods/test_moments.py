@@ -8,6 +8,7 @@ from scipy.linalg import logm
 import jaxbass
 from jaxbass.basics.ragged import Ragged, lone
 from jaxbass.methods.joint.constants import MOST_WILD, SPREAD_FLOOR
+from jaxbass.methods.joint.summaries import tiles
 from jaxbass.methods.joint.summaries.coordinates import Coordinates
 from jaxbass.methods.joint.summaries.directions import for_particles
 from jaxbass.methods.joint.summaries.moments import _log_covariance, measure, shape_statistics
@@ -115,6 +116,13 @@ def test_placing_in_chunks_gives_plain_coordinates_without_the_wild_particles(se
     scores = np.column_stack([np.interp(*feature) for feature in each])
     np.testing.assert_allclose(placed.values, (scores - coordinates.centre) @ coordinates.axes, atol=1e-4)
     assert list(placed.counts) == list(runs.where(tame).counts)
+
+
+def test_a_huge_run_does_not_lengthen_the_tiles_of_all_the_others():
+    counts = np.array([30] * 300 + [100_000] + [30] * 300)
+    chunks = list(tiles._chunks(Ragged(np.zeros((counts.sum(), 3)), counts)))
+    assert sum(chunk.filled.sum() for chunk in chunks) == counts.sum()
+    assert sorted(chunk.real.shape[1] for chunk in chunks)[-2:] == [tiles.LONGEST_TILE, 2048]
 
 
 def test_spread_is_the_log_covariance_and_nearly_unbiased_in_small_samples():

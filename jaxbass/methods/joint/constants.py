@@ -72,8 +72,11 @@ USUAL_SLOPE, USUAL_CURVED, VARIANCE_PRIOR_SD = 0.3, 0.3, 3.0
 USUAL_ROUGHNESS, ROUGHNESS_PRIOR_SD = 2.0, 1.5
 # Rprop's steps in a log scale. They start at the longest, or they would often miss a mode at short lengths.
 STEP_GROWTH, LONGEST_STEP = 1.3, 2
-# Tuning ends when a step promises to raise the log posterior by less than this, or after so many steps.
-LEAST_TUNING_GAIN, MOST_TUNING_STEPS = 0.5, 24
+# Tuning ends when a step promises to raise the log posterior by less than this for each run, or after so many
+# steps. A few runs give a long, gentle slope, on which a fixed limit would stop too soon.
+LEAST_GAIN_A_RUN, MOST_TUNING_STEPS = 0.005, 24
+# No summary is scaled to over 10,000 times its noise. With no noise at all, slopes would grow for ever.
+LARGEST_SLOPE = 1e10
 # Added to the noise's diagonal while tuning, so that it can be inverted with more summaries than runs.
 TUNING_RIDGE = 0.01
 # Calibration runs in float32, whose rounding would show beside the noise past these.

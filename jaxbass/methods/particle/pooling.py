@@ -139,15 +139,16 @@ def _inference(groups: list[ParticleDraws], particles: int, steps: int) -> Infer
         return np.concatenate(parts).swapaxes(0, 1).reshape(-1, *parts[0].shape[2:])
 
     every = jax.tree.map(undeal, *groups)
-    draws, rhat, ess, modes = jax.tree.map(lambda field: field[:particles], every)
     # A chain that never moved has no finite R-hat or ESS.
-    chains = ParticleDraws(draws, np.nan_to_num(rhat, nan=np.inf).max(1))
-    worst = float(np.quantile(chains.rhat, CONVERGED_SHARE, method="lower"))
+    every = every._replace(rhat=np.nan_to_num(every.rhat, nan=np.inf).max(1))
+    draws, rhat, ess, modes = jax.tree.map(lambda field: field[:particles], every)
+    # The tiles repeat a small sample's particles, with other draws of the surfaces. Those count too.
+    counted = len(every.draws) // particles * particles
+    chains, repeated = ParticleDraws(draws, rhat), every.draws[:counted]
+    worst = float(np.quantile(every.rhat[:counted], CONVERGED_SHARE, method="lower"))
     diagnostics = {"converged": worst <= LARGEST_RHAT, "rhat": worst}
     if ess is not None:
         chains = chains._replace(ess=np.nan_to_num(ess).min(1), modes=modes)
         diagnostics["ess"] = float(np.median(chains.ess))
-    # The tiles repeat a small sample's particles, with other draws of the surfaces. Those count too.
-    repeated = every.draws[: len(every.draws) // particles * particles]
     pooled = thinned(repeated.swapaxes(0, 1), max(1, MOST_POOLED // len(repeated)))
     return Inference(pooled.reshape(-1, draws.shape[-1]), diagnostics | {"steps": steps}, [], chains)

@@ -93,14 +93,16 @@ class Densities(NamedTuple):
 
 
 @lru_cache(maxsize=4)  # a batch of samples shares them
-def _without_errors(summariser: Summariser, count: int | None) -> Densities | None:
-    return _densities(summariser, count, None)
+def _without_errors(summariser: Summariser, particles: int | None) -> Densities | None:
+    return _densities(summariser, particles, None)
 
 
-def _densities(summariser: Summariser, count: int | None, errors: np.ndarray | None) -> Densities | None:
-    """For samples of `count` particles, or like the runs. `errors` [error, statistic] are of 1 SD."""
+def _densities(summariser: Summariser, particles: int | None, errors: np.ndarray | None) -> Densities | None:
+    """For samples of so many particles, or like the runs. `errors` [error, statistic] are of 1 SD."""
     assert summariser.reserve is not None
-    products = summariser.products if count is None else Products.of(summariser.reserve.particles, count)
+    products = (
+        summariser.products if particles is None else Products.of(summariser.reserve.particles, particles)
+    )
     if products is None or products.particles < FEWEST_PARTICLES or len(products.values) < FEWEST_RUNS:
         return None
     runs, rng = products.statistics(), np.random.default_rng(0)

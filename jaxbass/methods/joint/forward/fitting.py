@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxbass import runtime
+from jaxbass.basics.errors import InputError
 from jaxbass.basics.progress import Report
 from jaxbass.methods.joint import constants as c
 from jaxbass.methods.joint.forward.interface import Forward, Runs
@@ -82,6 +84,8 @@ def _final(pilot: Weighing, noise: NoiseModel, draws: Draws | None, allowed: np.
 
 
 def _fitted(runs: Runs, stack: Stack, draws: Draws | None, converged: bool) -> Fitted:
+    if not all(np.isfinite(field).all() for field in jax.tree.leaves(stack)):  # JAX raises nothing itself
+        raise InputError("The forward model cannot be fitted to this study: its equations have no solution.")
     if not runs.levels.any():  # a prediction then need not look for subsets of levels
         stack = stack._replace(terms=stack.terms._replace(subset=None))
     forward = runtime.stack([stack.with_outputs(runs.y.shape[1])])

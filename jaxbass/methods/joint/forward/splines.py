@@ -34,6 +34,7 @@ def start_chains(runs: Runs, table: Table, noise: NoiseModel, count: int) -> lis
     x, y, weights = pad(runs.x, inputs, 1), table.y.T[:size], noise.weights[:size]
     linear, columns = linear_terms(runs.levels), linear_columns(runs.x, runs.levels)
     scale = noise.shrinkage * np.where(np.arange(len(table.y)) < outputs, np.diag(noise.covariance), 1)
+    scale = np.maximum(scale, 1e-12 * np.sum(y**2, 0))  # an exact fit still leaves rounding errors
     aim = np.zeros((1, inputs + 1))
     aim[0, [*range(conditions), -1]] = first_aim(conditions, factors)
 

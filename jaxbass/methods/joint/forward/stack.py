@@ -2,10 +2,12 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbass.basics.compiling import once
+from jaxbass.methods.joint.constants import CONDITIONS_STEP
 from jaxbass.runtime import pad
 from jaxbass.spline.basis import Terms, basis, form_of
 from jaxbass.storage.records import saved_as
@@ -60,5 +62,10 @@ def bumps(centres: Array, roughness: Array, linear: Array) -> Array:
 
     As a matrix product it would round too much in float32.
     """
-    each = zip(centres, roughness, linear, strict=True)
-    return jnp.exp(-0.5 * sum(rough * (centre[:, None] - term) ** 2 for centre, rough, term in each))
+
+    def add(total: Array, each: tuple[Array, ...]) -> tuple[Array, None]:
+        centre, rough, term = each
+        return total + rough * (centre[:, None] - term) ** 2, None
+
+    zeros = jnp.zeros((centres.shape[1], linear.shape[1]), jnp.result_type(centres, linear))
+    return jnp.exp(-0.5 * jax.lax.scan(add, zeros, (centres, roughness, linear), unroll=CONDITIONS_STEP)[0])

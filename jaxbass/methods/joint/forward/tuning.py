@@ -54,19 +54,19 @@ def tune(table: Table, places: Array) -> Tuned:
     # A linear model sees only the products of its terms and the summaries, which these few rows keep.
     few = factorised(partial(jnp.linalg.qr, mode="r"), (both * jnp.sqrt(weights)).T).T
     condensed = table._replace(columns=few[:terms], y=few[terms:], weights=jnp.ones(few.shape[1]))
-    linear = _climb(lambda scales: _loss(scales, usual, False, condensed, dof), usual)
-    return Tuned(linear, _climb(lambda scales: _loss(scales, usual, True, runs, dof), linear))
+    linear = _climb(lambda scales: _loss(scales, usual, False, condensed, dof), usual, dof)
+    return Tuned(linear, _climb(lambda scales: _loss(scales, usual, True, runs, dof), linear, dof))
 
 
-def _climb(loss: Callable[[Scales], Array], start: Scales) -> Scales:
+def _climb(loss: Callable[[Scales], Array], start: Scales, dof: Array) -> Scales:
     """By Rprop, which suits scales that span many decades.
 
     optax's acts on each gradient one step late, and so needs twice as many.
     """
     logs, unravel = ravel_pytree(start)
-    highest = ravel_pytree(Scales(start.slopes + np.inf, np.log(c.LARGEST_CURVED), start.roughness + np.inf))[
-        0
-    ]
+    ones = jnp.ones_like(start.slopes)
+    ceilings = Scales(np.log(c.LARGEST_SLOPE) * ones, np.log(c.LARGEST_CURVED), np.inf * ones)
+    highest, _ = ravel_pytree(ceilings)
 
     def step(carry: Any) -> Any:
         logs, last, _, number = carry
@@ -77,7 +77,7 @@ def _climb(loss: Callable[[Scales], Array], start: Scales) -> Scales:
         return moved, move, downhill @ (moved - logs), number + 1
 
     def climbing(carry: Any) -> Array:
-        return (carry[2] > c.LEAST_TUNING_GAIN) & (carry[3] < c.MOST_TUNING_STEPS)
+        return (carry[2] > c.LEAST_GAIN_A_RUN * dof) & (carry[3] < c.MOST_TUNING_STEPS)
 
     return unravel(jax.lax.while_loop(climbing, step, (logs, 0 * logs, jnp.array(np.inf), jnp.array(0)))[0])
 

@@ -117,11 +117,9 @@ def _mixed(fits: list[Regression], shares: Array) -> tuple[Array, Array]:
     """The smooth members' part of the stack's coefficients, and the stack's root."""
     size = len(fits[-1].root)
     coefficients, covariance = jnp.zeros_like(fits[-1].coefficients), jnp.zeros((size, size))
-    variance_shares = shares[0], shares[1], shares[2:].sum()
-    for fit, first, share, of_variance in zip(
-        fits, (c.BUMPS, c.BUMPS, 0), shares, variance_shares, strict=False
-    ):
+    of_variance = shares[0], shares[1], shares[2:].sum()  # the process's stands in for the spline's
+    for member, (fit, first) in enumerate(zip(fits, (c.BUMPS, c.BUMPS, 0), strict=True)):
         margins = first, size - first - len(fit.root)
-        coefficients += share * jnp.pad(fit.coefficients, ((0, 0), margins))
-        covariance += of_variance * jnp.pad(fit.root.T @ fit.root, margins)
+        coefficients += shares[member] * jnp.pad(fit.coefficients, ((0, 0), margins))
+        covariance += of_variance[member] * jnp.pad(fit.root.T @ fit.root, margins)
     return coefficients, cholesky(covariance + jnp.diag(1e-12 * jnp.diag(covariance) + NO_VARIANCE)).T

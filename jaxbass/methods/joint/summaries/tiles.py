@@ -1,7 +1,6 @@
 """Runs of any lengths as arrays of one shape, so that one compiled program serves them all."""
 
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +16,7 @@ TILES = 128
 VALUES_A_CHUNK = 2**18  # they stay in a CPU's cache, and take longer than a call does
 # A tile fills a vector register. Long ones would be mostly padding, so only huge runs get them.
 SHORTEST_TILE, LONGEST_TILE = 16, 128
+MOST_COLUMNS_FOR_VECTORS = 1024  # with more, a chunk of such tiles would take too much memory
 SHORTEST_CHUNK = TILES * SHORTEST_TILE
 
 
@@ -70,26 +70,27 @@ class Chunk(NamedTuple):
 
 def over_chunks(function: Callable[..., Any], runs: Ragged, *shared: Any) -> list[tuple[Chunk, Any]]:
     """Each chunk of the runs, with the compiled `function(chunk, *shared)` of it."""
-    room = VALUES_A_CHUNK // TILES // runs.values.shape[1]
-    length = min(max(SHORTEST_TILE, 2 ** room.bit_length() // 2), LONGEST_TILE)
-    while length * TILES < runs.counts.max():
-        length *= 4  # each length costs a compilation
-    counts = -(-runs.counts // length)
-    run, ends = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts)
-    before = length * (np.arange(len(run)) - (ends - counts)[run])
-    starts, filled = runs.starts[run] + before, np.minimum(runs.counts[run] - before, length)
-    cuts = [0]
-    while cuts[-1] < len(run):
-        cuts.append(ends[np.searchsorted(ends, cuts[-1] + TILES, "right") - 1])
-
-    def work(tiles: slice) -> tuple[Chunk, Any]:
-        first, size = starts[tiles.start], (TILES + 1) * length
-        rows = runs.values[first : first + size]
-        layout = np.array([starts[tiles] - first, filled[tiles], run[tiles] - run[tiles.start]], np.int32)
-        chunk = Chunk(rows if len(rows) == size else runtime.pad(rows, size), *runtime.pad(layout, TILES, 1))
-        return chunk, program(chunk, *shared)
-
     with runtime.using():
         program = runtime.jitted(function)
         # All are sent off before any is waited for.
-        return runtime.to_host([work(slice(*ends)) for ends in pairwise(cuts)])
+        return runtime.to_host([(chunk, program(chunk, *shared)) for chunk in _chunks(runs)])
+
+
+def _chunks(runs: Ragged) -> Iterator[Chunk]:
+    columns, starts, first = runs.values.shape[1], runs.starts, 0
+    usual = min(2 ** (VALUES_A_CHUNK // TILES // columns).bit_length() // 2, LONGEST_TILE)
+    usual = max(usual, SHORTEST_TILE if columns <= MOST_COLUMNS_FOR_VECTORS else 1)
+    while first < len(starts):
+        length = usual
+        while length * TILES < runs.counts[first]:
+            length *= 4  # each length costs a compilation
+        counts = runs.counts[first : first + TILES]
+        tiles = -(-counts // length)
+        ends = np.cumsum(tiles)
+        run = np.repeat(np.arange(len(ends)), tiles * (ends <= TILES))
+        before, size = length * (np.arange(len(run)) - (ends - tiles)[run]), (TILES + 1) * length
+        layout = [starts[first + run] - starts[first] + before, np.minimum(counts[run] - before, length), run]
+        rows = runs.values[starts[first] : starts[first] + size]
+        rows = rows if len(rows) == size else runtime.pad(rows, size)
+        yield Chunk(rows, *runtime.pad(np.array(layout, np.int32), TILES, 1))
+        first += run[-1] + 1
