@@ -79,26 +79,28 @@ def evaluation(method: str, setting: Setting) -> Iterator[Row]:
 def scaling(method: str, whole: bool, setting: Setting) -> Iterator[Row]:
     """Unless `whole`, few folds and short chains stand in for a default evaluation, which is slow."""
     options = {} if whole else {"folds": 4} | ({"steps": 160} if method == "particle" else {})
-    evaluate = partial(jaxbass.evaluate, method=method, known=setting.known, **options)
-    _, small = first_and_warm(partial(evaluate, setting.study))
+    evaluate = partial(jaxbass.evaluate, method=method, **options)
     chosen = ", ".join(f"{name}={value}" for name, value in options.items()) or "at the defaults"
-    # With a fold for each run, ten times the runs would also be ten times the folds.
-    for grown in ["particles"] if whole else ["particles", "runs"]:
-        _, large = first_and_warm(partial(evaluate, _tenfold(setting.study, grown == "runs")))
+    pairs = {"particles": (setting.study, _tenfold(setting.study))}
+    if not whole:  # with a fold for each run, ten times the runs would also be ten times the folds
+        # They are simulated, since copies of a study's runs would leave it no noise.
+        tables = (jaxbass.simulate(runs=times * setting.size(76, 12), particles=200) for times in (1, 10))
+        pairs["simulated runs and samples"] = [
+            jaxbass.Study(t, conditions=SIMULATED_CONDITIONS) for t in tables
+        ]
+    for grown, studies in pairs.items():
+        known = setting.known if grown == "particles" else ["feed"]
+        small, large = (first_and_warm(partial(evaluate, study, known=known))[1] for study in studies)
         row = Row(f"`evaluate` by {method}, {chosen}, ten times the {grown}", None, large, small, growth=11)
         row.provisos["under 6 GB"] = peak_gigabytes() < 6
-        row.note = f"{peak_gigabytes():.1f} GB so far; the rival is itself on {setting.described}"
+        row.note = f"{peak_gigabytes():.1f} GB so far; the rival is itself on the smaller study"
         yield row
 
 
-def _tenfold(study: "jaxbass.Study", as_new_runs: bool) -> "jaxbass.Study":
+def _tenfold(study: "jaxbass.Study") -> "jaxbass.Study":
     """Each particle ten times, slightly jittered so that no two are the same."""
-    table, rng = study.table, np.random.default_rng(0)
-    copies = [
-        table.assign(**{study.run: table[study.run] + f"-{k}"}) if as_new_runs else table for k in range(10)
-    ]
-    table = pd.concat(copies, ignore_index=True)
-    table[study.features] *= rng.normal(1, 1e-3, (len(table), len(study.features)))
+    table = pd.concat([study.table] * 10, ignore_index=True)
+    table[study.features] *= np.random.default_rng(0).normal(1, 1e-3, (len(table), len(study.features)))
     return jaxbass.Study(
-        table, study.run, study.conditions, features=study.features, categorical=study.categorical
+        table, conditions=study.conditions, features=study.features, categorical=study.categorical
     )
