@@ -25,13 +25,9 @@ class Conditioned(NamedTuple):
 
 def condition(kernel: Kernel, x: Array, y: Array, weights: Array) -> Conditioned:
     """The process given x [row, input], y [row, output] and the rows' precisions [row]."""
-    whitener = whitener_of(covariance(kernel, x, x), weights)
+    root = _root(covariance(kernel, x, x), weights)
+    whitener = solve_triangular(root, jnp.diag(jnp.sqrt(weights)), lower=True)
     return Conditioned(kernel, x, whitener, whitener @ y)
-
-
-def whitener_of(matrix: Array, weights: Array) -> Array:
-    """`Conditioned.whitener`, from the kernel matrix K [row, row]."""
-    return solve_triangular(_root(matrix, weights), jnp.diag(jnp.sqrt(weights)), lower=True)
 
 
 def predict(process: Conditioned, x: Array) -> tuple[Array, Array]:
